@@ -1,0 +1,1 @@
+"""Settings, their defaults, and the flags that say what a file leaves out."""

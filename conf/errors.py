@@ -1,0 +1,18 @@
+"""The error that users see."""
+
+from pydantic import ValidationError
+
+
+class AcrelakeError(Exception):
+    """A failure whose message is one sentence naming the cause and the way out."""
+
+
+def explain(error: ValidationError) -> str:
+    """Name each key that pydantic refused, and why."""
+    wording = {"extra_forbidden": "is not a known key", "missing": "is required"}
+    problems = []
+    for problem in error.errors():
+        key = ".".join(str(step) for step in problem["loc"])
+        why = wording.get(problem["type"]) or f"is wrong ({problem['msg'].removeprefix('Value error, ')})"
+        problems.append(f"`{key}` {why}" if key else f"the content {why}")
+    return "; ".join(problems)

@@ -1,0 +1,27 @@
+"""What a user says about a file that the file leaves out."""
+
+from typing import Annotated, Literal, get_args
+
+from pydantic import BeforeValidator
+
+from .models import Crs, Moment, Strict, TimeZone
+
+OperationType = Literal["plant", "spray", "fertilize", "harvest", "till", "other"]
+OPERATION_TYPES: tuple[str, ...] = get_args(OperationType)
+
+
+class Flags(Strict):
+    """How to read a document. They are kept in the ledger, so a rebuild reads it the same way."""
+
+    kind: str | None = None
+    source: str | None = None
+    crs: Crs | None = None
+    timezone: TimeZone | None = None
+    id_column: str | None = None
+    layer: str | None = None
+    effective_from: Moment | None = None
+    operation: Annotated[OperationType, BeforeValidator(lambda text: str(text).lower())] | None = None
+
+    def over(self, earlier: "Flags") -> "Flags":
+        """These flags, with the earlier ones filling what they leave unsaid."""
+        return earlier.model_copy(update={name: value for name, value in self if value is not None})

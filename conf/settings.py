@@ -1,0 +1,96 @@
+"""Settings: `defaults.yml`, then the lake's `acrelake.yml`, then the environment, then the caller's overrides."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field, PositiveFloat, PositiveInt, ValidationError
+from pydantic_settings import BaseSettings, InitSettingsSource, PydanticBaseSettingsSource, SettingsConfigDict
+
+from .errors import AcrelakeError, explain
+from .models import Crs, Strict, TimeZone, read_yaml
+
+DEFAULTS = Path(__file__).with_name("defaults.yml")
+
+
+class SparkSettings(Strict):
+    master: str
+    memory: str = Field(pattern=r"^\d+[mg]$")
+    conf: dict[str, str]
+
+
+class Limits(Strict):
+    unpacked_gb: PositiveFloat
+    unpack_ratio: PositiveFloat
+    archive_depth: PositiveInt
+    files: int = Field(gt=0, lt=1_000_000)
+    document_mb: int = Field(gt=0, le=1_900)
+
+
+class Source(Strict):
+    crs: Crs | None = None
+    timezone: TimeZone | None = None
+
+
+class ClockRules(Strict):
+    future_minutes: PositiveFloat
+    past_years: PositiveFloat
+
+
+class AnchoringRules(Strict):
+    tolerance_m: float = Field(ge=0, le=100)
+
+
+class BoundaryRules(Strict):
+    same_ground_m: PositiveFloat
+    same_field_share: float = Field(gt=0, le=1)
+
+
+class PassRules(Strict):
+    max_gap_s: float = Field(gt=0, le=3_600)
+    max_speed_m_s: PositiveFloat
+
+
+class OperationRules(Strict):
+    pause_days: float = Field(ge=1)
+    harvest_pause_days: float = Field(ge=1)
+
+
+class SeasonRules(Strict):
+    first_month: int = Field(ge=1, le=12)
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="ACRELAKE_", env_nested_delimiter="__", extra="forbid", frozen=True)
+
+    spark: SparkSettings
+    limits: Limits
+    sources: dict[str, Source]
+    clock: ClockRules
+    boundaries: BoundaryRules
+    anchoring: AnchoringRules
+    passes: PassRules
+    operations: OperationRules
+    seasons: SeasonRules
+
+
+def load_settings(file: Path | None = None, overrides: Mapping[str, Any] | None = None) -> Settings:
+    """Merge every layer of settings, key by key."""
+    files = [path for path in (file, DEFAULTS) if path and path.exists()]
+
+    class Layered(Settings):
+        @classmethod
+        def settings_customise_sources(  # pyright: ignore[reportIncompatibleMethodOverride]
+            cls,
+            settings_cls: type[BaseSettings],
+            init_settings: PydanticBaseSettingsSource,
+            env_settings: PydanticBaseSettingsSource,
+            **_: PydanticBaseSettingsSource,
+        ) -> tuple[PydanticBaseSettingsSource, ...]:
+            return init_settings, env_settings, *(InitSettingsSource(settings_cls, read_yaml(path)) for path in files)
+
+    try:
+        # Executors unpickle settings, which they cannot do for a class defined in a function.
+        return Settings.model_construct(**dict(Layered(**(overrides or {}))))
+    except ValidationError as error:
+        raise AcrelakeError(f"Check {file or 'the settings'} and ACRELAKE_ variables: {explain(error)}.") from None

@@ -1,0 +1,1 @@
+"""The Spark session, table declarations, and Delta reads and writes."""

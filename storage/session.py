@@ -1,0 +1,152 @@
+"""The Spark session: the caller's own, or one started here with Delta and Sedona."""
+
+from __future__ import annotations
+
+import atexit
+import hashlib
+import logging
+import os
+import subprocess
+import sys
+from concurrent.futures import Future, ThreadPoolExecutor
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ..conf.errors import AcrelakeError
+from ..conf.settings import SparkSettings
+from .jars import cache_folder, ensure_jars
+from .java import find_java
+
+if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
+
+log = logging.getLogger(__name__)
+
+_JOBS_WORTH_ARCHIVING = 20  # About one ingest through to Gold; fewer leave most classes unloaded.
+
+LOCAL = {
+    "spark.app.name": "acrelake",
+    "spark.ui.enabled": "false",
+    "spark.ui.showConsoleProgress": "false",
+    "spark.sql.extensions": "io.delta.sql.DeltaSparkSessionExtension",
+    "spark.sql.catalog.spark_catalog": "org.apache.spark.sql.delta.catalog.DeltaCatalog",
+    "spark.sql.session.timeZone": "UTC",
+    "spark.sql.legacy.parameterSubstitution.constantsOnly": "true",  # Delta's parser breaks `args=` without it.
+    "spark.databricks.delta.snapshotPartitions": "1",
+    "spark.sql.sources.parallelPartitionDiscovery.threshold": "100000",  # Listing local files needs no job.
+    "spark.sql.execution.arrow.pyspark.enabled": "true",
+    "spark.sql.objectHashAggregate.sortBased.fallbackThreshold": "4096",
+    "spark.python.sql.dataFrameDebugging.enabled": "false",  # It walks the Python stack for every Column.
+    "spark.executorEnv.POLARS_MAX_THREADS": "1",  # Spark already gives each core a task.
+    "spark.hadoop.mapreduce.fileoutputcommitter.algorithm.version": "2",  # The Delta commit is what publishes a file.
+    "spark.hadoop.mapreduce.fileoutputcommitter.marksuccessfuljobs": "false",
+}
+
+
+class Session:
+    """Starts Spark on first use, so that commands which only read never pay for a JVM."""
+
+    def __init__(self, settings: SparkSettings, log_file: Path, spark: SparkSession | None = None) -> None:
+        self._settings, self._given, self.log_file = settings, spark, log_file
+        self._starting: Future[SparkSession] | None = None
+
+    def warm(self) -> Future[SparkSession]:
+        """Start Spark in the background."""
+        if self._starting is None:
+            self._starting = _STARTER.submit(self._open)
+        return self._starting
+
+    @property
+    def spark(self) -> SparkSession:
+        try:
+            spark = self.warm().result()
+        except Exception:
+            self._starting = None
+            raise
+        spark._jvm.SparkSession.setActiveSession(spark._jsparkSession)  # pyright: ignore - the JVM keeps one a thread.
+        return spark
+
+    def tasks(self) -> tuple[int, int]:
+        """How many tasks of Spark's running stages are done, and how many they have."""
+        if not (self._starting and self._starting.done()) or self._starting.exception():
+            return 0, 0
+        tracker = self.spark.sparkContext.statusTracker()
+        stages = [stage for number in tracker.getActiveStageIds() if (stage := tracker.getStageInfo(number))]
+        return sum(stage.numCompletedTasks for stage in stages), sum(stage.numTasks for stage in stages)
+
+    def _open(self) -> SparkSession:
+        if not find_spec("pyspark"):
+            raise AcrelakeError("This needs Spark: install Acrelake with its `spark` extra (`pip install '.[spark]'`).")
+        os.environ["SCARF_NO_ANALYTICS"] = "true"  # Sedona otherwise reports its use over the network.
+        from pyspark.sql import SparkSession
+
+        spark = self._given or SparkSession._instantiatedSession or _launch(self._settings, self.log_file)
+        spark.conf.set("spark.sql.parquet.outputTimestampType", "TIMESTAMP_MICROS")
+        if spark.conf.get("acrelake.sedona", None) is None:
+            # `SedonaContext.create` in Python makes this call, after a job and a second of imports.
+            jvm: Any = spark._jvm
+            jvm.org.apache.sedona.spark.SedonaContext.create(spark._jsparkSession, "python")
+            spark.conf.set("acrelake.sedona", "registered")
+        return spark
+
+
+_STARTER = ThreadPoolExecutor(max_workers=1, thread_name_prefix="spark")
+
+
+def _launch(settings: SparkSettings, log_file: Path) -> SparkSession:
+    import pyspark
+    from pyspark.java_gateway import launch_gateway
+    from pyspark.sql import SparkSession
+
+    java = find_java()
+    classpath = os.pathsep.join(map(str, ensure_jars(java)))
+    log.info("Starting Spark")
+    # An archive of loaded classes saves a third of the start. It holds for one Java and one class path, on which
+    # any folder must be empty.
+    build = hashlib.sha256(f"{java.build}{classpath}{pyspark.__file__}{pyspark.__version__}".encode()).hexdigest()
+    archive = cache_folder() / f"classes-{build[:16]}.jsa"
+    draft = None if archive.exists() else archive.with_suffix(f".{os.getpid()}.draft")
+    sharing = f'"-XX:ArchiveClassesAtExit={draft}"' if draft else f'"-XX:SharedArchiveFile={archive}"'
+    (no_conf := cache_folder() / "empty").mkdir(exist_ok=True)
+    os.environ.setdefault("SPARK_CONF_DIR", str(no_conf))
+    os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
+    if settings.master.startswith("local"):
+        os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
+
+    conf = LOCAL | {
+        "spark.master": settings.master,
+        "spark.driver.memory": settings.memory,
+        "spark.driver.extraClassPath": classpath,
+        "spark.executor.extraClassPath": classpath,
+        "spark.driver.extraJavaOptions": f"{sharing} -Xlog:disable -XX:+UseParallelGC -XX:TieredStopAtLevel=1"
+        " -XX:ReservedCodeCacheSize=256m",
+        "spark.sql.shuffle.partitions": str(2 * (os.cpu_count() or 1)),
+        "spark.sql.warehouse.dir": str(log_file.with_name("warehouse")),
+    }
+    properties = pyspark.SparkConf(loadDefaults=False).setAll(list((conf | settings.conf).items()))
+    log_file.parent.mkdir(parents=True, exist_ok=True)
+    with log_file.open("a") as noise:
+        try:
+            gateway: Any = launch_gateway(properties, {"stdout": noise, "stderr": noise})
+        except RuntimeError:
+            raise AcrelakeError(f"Spark did not start; {log_file} says why.") from None
+    spark = SparkSession(pyspark.SparkContext(conf=properties, gateway=gateway))
+    if draft:
+        atexit.register(_keep_archive, spark, gateway.proc, draft, archive)
+    return spark
+
+
+def _keep_archive(spark: SparkSession, jvm: subprocess.Popen[bytes], draft: Path, archive: Path) -> None:
+    """The JVM writes its archive as it exits; only a finished one may get the name that others load."""
+    context = spark.sparkContext
+    if context._jsc is None or len(context.statusTracker().getJobIdsForGroup()) < _JOBS_WORTH_ARCHIVING:
+        context.stop()
+        jvm.kill()
+        return
+    log.info("Saving Spark's classes for a quicker start (once)")
+    assert jvm.stdin is not None
+    jvm.stdin.close()
+    if jvm.wait() == 0 and draft.exists():
+        draft.replace(archive)
+    draft.unlink(missing_ok=True)

@@ -1,0 +1,81 @@
+"""What every kind of lake offers. Nothing above `storage/` knows which kind it has."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Protocol
+
+import polars as pl
+
+from .session import Session
+from .tables import Among, Scope, Table, View
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
+
+
+Step = Callable[[pl.DataFrame], Iterable[pl.DataFrame]]
+"""An Arrow function: a batch of rows in, any number of batches out, and no Spark in it."""
+
+
+@dataclass(frozen=True)
+class Mapped:
+    """The rows that an Arrow function will make of a DataFrame, which a store may write without the JVM seeing them."""
+
+    frame: DataFrame
+    step: Step
+
+    def as_frame(self, output: Table) -> DataFrame:
+        from .frames import map_batches
+
+        return map_batches(self.frame, self.step, output)
+
+
+class Store(Protocol):
+    session: Session
+
+    def exists(self) -> bool:
+        """Whether anything has been written here."""
+        ...
+
+    def has(self, table: Table) -> bool:
+        """Whether the table has been created. One that has not reads as empty."""
+        ...
+
+    def writing(self) -> AbstractContextManager[None, bool | None]:
+        """Be the lake's only writer, waiting for any other. Creates the lake; may be nested."""
+        ...
+
+    def rows(self, table: Table, scope: Scope = None, columns: Sequence[str] | None = None) -> pl.DataFrame:
+        """Rows on the driver, for bookkeeping."""
+        ...
+
+    def highest(self, table: Table, column: str) -> int:
+        """The greatest value of an indexed number, or 0."""
+        ...
+
+    def frame(self, table: Table | View, scope: Scope = None) -> DataFrame:
+        """Rows on Spark, as they are now: later writes do not show."""
+        ...
+
+    def map_rows(self, table: Table, scope: Scope, columns: Sequence[str], step: Step) -> Mapped:
+        """What an Arrow function makes of a table's rows, on the executors. Batches are cut anywhere."""
+        ...
+
+    def summarise(self, table: Table, scope: Scope, step: Step, output: Table) -> pl.DataFrame:
+        """The same, brought to the driver, for a function that gives few rows."""
+        ...
+
+    def sql(self, query: str, relations: Sequence[Table | View]) -> pl.DataFrame:
+        """The answer to a read-only query over these tables and views."""
+        ...
+
+    def append(self, table: Table, rows: pl.DataFrame) -> None:
+        """Add rows, in one commit."""
+        ...
+
+    def replace(self, table: Table, rows: pl.DataFrame | DataFrame | Mapped, scope: Among | None) -> None:
+        """Delete the rows in `scope` and add `rows`, in one commit."""
+        ...

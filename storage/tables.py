@@ -1,0 +1,132 @@
+"""How a table is declared. Its Delta schema, its Spark and Polars types and its page in the docs all come from here."""
+
+import re
+from collections.abc import Collection
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import polars as pl
+
+_DTYPES: dict[str, Any] = {
+    "string": pl.String,
+    "integer": pl.Int32,
+    "long": pl.Int64,
+    "float": pl.Float32,
+    "double": pl.Float64,
+    "boolean": pl.Boolean,
+    "binary": pl.Binary,
+    "date": pl.Date,
+    "timestamp": pl.Datetime("us", "UTC"),
+}
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    type: str
+    """A Delta type, or `array<type>`."""
+    description: str
+
+    @property
+    def _element(self) -> str | None:
+        return self.type[6:-1] if self.type.startswith("array<") else None
+
+    @property
+    def dtype(self) -> pl.DataType:
+        return pl.List(_DTYPES[self._element]) if self._element else _DTYPES[self.type]
+
+    @property
+    def field(self) -> dict[str, Any]:
+        array = {"type": "array", "elementType": self._element, "containsNull": True}
+        kind = array if self._element else self.type
+        return {"name": self.name, "type": kind, "nullable": True, "metadata": {"comment": self.description}}
+
+
+@dataclass(frozen=True)
+class Slices:
+    """The grain at which a table tells its readers what changed."""
+
+    by: tuple[str, ...]
+    where: str = "true"
+    """Only these rows matter downstream."""
+    ignoring: tuple[str, ...] = ()
+    """Columns whose change alters no result."""
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str
+    grain: str
+    """What one row is."""
+    columns: tuple[Column, ...] = ()
+    """Empty for an experiment's table, which takes the columns of what is written to it."""
+    key: str | None = None
+    """The column by which rows are replaced."""
+    indexed: tuple[str, ...] = ()
+    """Other columns by which files are looked up."""
+    slices: Slices | None = None
+    append_only: bool = False
+    rows_per_file: int = 250_000
+    """Bounds what replacing one row has to rewrite."""
+
+    @property
+    def names(self) -> list[str]:
+        return [column.name for column in self.columns]
+
+    @property
+    def lookups(self) -> tuple[str, ...]:
+        return (self.key, *self.indexed) if self.key else self.indexed
+
+    @cached_property
+    def schema(self) -> pl.Schema:
+        return pl.Schema({column.name: column.dtype for column in self.columns})
+
+    @property
+    def struct(self) -> dict[str, Any]:
+        """The schema in the JSON form that Spark and Delta share."""
+        return {"type": "struct", "fields": [column.field for column in self.columns]}
+
+    def conform(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """Exactly this table's columns and types; a column that `rows` lacks is null."""
+        absent = [pl.lit(None, kind).alias(name) for name, kind in self.schema.items() if name not in rows.schema]
+        return rows.with_columns(absent).select(self.names).cast(self.schema).head(rows.height)
+
+    def of(self, rows: Collection[dict[str, Any]]) -> pl.DataFrame:
+        """A few rows of this table, from dictionaries."""
+        return pl.DataFrame(list(rows), schema=self.schema)
+
+
+@dataclass(frozen=True)
+class View:
+    name: str
+    grain: str
+    columns: tuple[Column, ...]
+    sql: str
+    """In the SQL that Spark and DataFusion share."""
+    tables: tuple[Table, ...]
+
+
+@dataclass(frozen=True)
+class Among:
+    """The rows whose column holds one of these values."""
+
+    column: str
+    values: Collection[Any]
+
+
+@dataclass(frozen=True)
+class After:
+    """The rows whose column is greater than this number."""
+
+    column: str
+    value: int
+
+
+Scope = Among | After | None
+"""Some of a table's rows; None is all of them."""
+
+
+def mentioned(name: str, query: str) -> bool:
+    """Whether a query may refer to a table, quoted or not."""
+    return re.search(r"\W+".join(name.split(".")) + r"\b", query, re.IGNORECASE) is not None
