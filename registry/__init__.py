@@ -1,0 +1,1 @@
+"""What the lake knows about itself: its ledger, boundaries, experiments and freshness."""

@@ -1,0 +1,115 @@
+"""Freshness, derived: a target is stale when its data, settings or code changed since its last good run started.
+
+Stages and experiments are both targets, and this is the only place that judges either.
+"""
+
+import hashlib
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from ..storage.store import Store
+from ..storage.tables import After, Table
+from . import changes
+from .tables import AUDIT, RUNS
+
+_ENTRY_WORDS = {"deliver": "delivery", "retire": "retirement", "register": "registration"}
+
+
+@dataclass(frozen=True)
+class Input:
+    """The slices of a table that a target reads."""
+
+    table: Table
+    where: pl.Expr = field(default_factory=lambda: pl.lit(True))
+
+
+@dataclass(frozen=True)
+class Target:
+    name: str
+    inputs: Sequence[Input]
+    fingerprints: Mapping[str, str]
+    """Hashes of everything else that it depends on, by what to call each when it changes."""
+    actions: Sequence[str] = ()
+    """The ledger entries that it reads."""
+    experiment_id: str | None = None
+
+
+@dataclass(frozen=True)
+class Staleness:
+    reasons: list[str]
+    """Empty when the target is fresh."""
+    rebuild: bool = False
+    """Nothing of its earlier output can be trusted."""
+    after_entry: int = 0
+    changed: Mapping[str, pl.DataFrame] = field(default_factory=dict)
+    """By table, the slices that changed."""
+
+
+def fingerprint(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()[:16]
+
+
+def code_fingerprint(files: Iterable[Path]) -> str:
+    """A hash of source files that is the same wherever they are installed."""
+    return fingerprint(sorted(hashlib.sha256(file.read_bytes().replace(b"\r", b"")).hexdigest() for file in set(files)))
+
+
+class Freshness:
+    """The lake's bookkeeping at one moment, read once to judge any number of targets."""
+
+    def __init__(self, store: Store, targets: Sequence[Target]) -> None:
+        runs = store.rows(RUNS).filter(pl.col("target").is_in([target.name for target in targets])).sort("run")
+        good = runs.filter(status="succeeded").unique("target", keep="last")
+        self._good = good.rows_by_key("target", named=True, unique=True)
+        last_good = pl.col("run").filter(status="succeeded").max().over("target").fill_null(0)
+        self._unfinished = runs.filter(pl.col("run") > last_good).rows_by_key("target", named=True)
+        marks = [self._marks(target) for target in targets] or [(0, 0)]
+        self._entries = store.rows(AUDIT, After("entry", min(mark[0] for mark in marks)), ["entry", "action"])
+        self._changes = changes.since(store, min(mark[1] for mark in marks))
+        self._decoded: dict[str, pl.DataFrame] = {}
+
+    def judge(self, target: Target) -> Staleness:
+        after_entry, after_change = self._marks(target)
+        changed = {each.table.name: self._changed(each, after_change) for each in target.inputs}
+        entries = self._entries.filter(pl.col("entry") > after_entry, pl.col("action").is_in(list(target.actions)))
+        news = [_new_entries(action, count) for action, count in entries["action"].value_counts().sort("action").rows()]
+        news += [_new_rows(name, slices) for name, slices in changed.items() if slices.height]
+
+        unfinished = self._unfinished.get(target.name, [])
+        trouble = [_did_not_finish(attempt) for attempt in unfinished[-1:]]
+        if target.name not in self._good:
+            first = ["it has never run"] if target.experiment_id and not trouble else []
+            return Staleness(trouble + (first or news), rebuild=True, changed=changed)
+        before = json.loads(self._good[target.name]["fingerprints"])
+        edits = [f"{what} changed" for what, now in target.fingerprints.items() if before.get(what) != now]
+        rebuild = bool(edits) or any(attempt["rebuild"] for attempt in unfinished)
+        return Staleness(trouble + edits + news, rebuild, after_entry, changed)
+
+    def _marks(self, target: Target) -> tuple[int, int]:
+        good = self._good.get(target.name)
+        return (good["through_entry"], good["through_change"]) if good else (0, 0)
+
+    def _changed(self, read: Input, after: int) -> pl.DataFrame:
+        if read.table.name not in self._decoded:
+            self._decoded[read.table.name] = changes.decoded(self._changes, read.table)
+        return self._decoded[read.table.name].filter(pl.col("change") > after, read.where)
+
+
+def _new_entries(action: str, count: int) -> str:
+    word = _ENTRY_WORDS.get(action, action)
+    return f"a new {word}" if count == 1 else f"{count} new {word.replace('ry', 'rie')}s"
+
+
+def _new_rows(table: str, slices: pl.DataFrame) -> str:
+    zones = slices.get_column("zone_id", default=pl.Series(dtype=pl.String)).drop_nulls().unique().sort()
+    others = f" and {len(zones) - 3} more fields" if len(zones) > 3 else ""
+    return f"{table} changed" + (f" for {', '.join(zones[:3])}{others}" if len(zones) else "")
+
+
+def _did_not_finish(attempt: dict[str, Any]) -> str:
+    return f"its last run failed ({attempt['error']})" if attempt["error"] else "its last run has not finished"

@@ -1,0 +1,88 @@
+"""Readings: which documents the lake holds, and how each is to be read.
+
+A document is the files that are read together, known by their content. A reading is a document with its flags. It keeps
+its number, and so its place in the order of arrival, when other flags replace it.
+"""
+
+from collections.abc import Collection, Iterable
+from datetime import datetime
+
+from pydantic import BaseModel
+
+from ..conf.flags import Flags
+from ..storage.store import Store
+from . import audit
+
+PER_ENTRY = 1_000_000
+ACTIONS = ("deliver", "replay")
+
+
+class Part(BaseModel, frozen=True):
+    payload_id: str
+    size: int
+    first_line: int
+
+
+class LandedFile(BaseModel, frozen=True):
+    path: str
+    parts: tuple[Part, ...]
+
+
+class Reading(BaseModel, frozen=True):
+    reading: int
+    """Its first ledger entry times a million, plus its place there."""
+    document_id: str
+    delivery_id: str
+    received_at: datetime
+    files: tuple[LandedFile, ...]
+    """The main file first."""
+    flags: Flags
+
+    @property
+    def name(self) -> str:
+        return self.files[0].path
+
+    @property
+    def payload_ids(self) -> list[str]:
+        return [part.payload_id for file in self.files for part in file.parts]
+
+
+def record(store: Store, action: str, readings: Iterable[Reading]) -> None:
+    audit.record(store, action, {"readings": [each.model_dump(mode="json", exclude_none=True) for each in readings]})
+
+
+def current(store: Store, mentioning: Collection[str] | None = None, after: int = 0) -> dict[int, Reading]:
+    """The newest form of each reading in the ledger entries that mention any of these texts."""
+    found = audit.entries(store, ACTIONS, after, mentioning)
+    newest = {each["reading"]: each for entry in found for each in entry.detail["readings"]}
+    return {number: Reading.model_validate(newest[number]) for number in sorted(newest)}
+
+
+def numbered(store: Store, numbers: Collection[int]) -> list[Reading]:
+    """The readings with these numbers."""
+    known = current(store, [f'"reading": {number},' for number in numbers])
+    return [known[number] for number in sorted(numbers)]
+
+
+def reconcile(new: Reading, earlier: list[Reading]) -> tuple[Reading, list[Reading]]:
+    """The reading that stands for a document which has just arrived, and the readings to record for it.
+
+    `earlier` holds the document's known readings, oldest first. Flags that are not given keep their earlier value. A
+    new date adds a reading, since the same outline may be in force twice. Any other change replaces.
+    """
+    if not earlier:
+        return new, [new]
+    latest = earlier[-1]
+    flags = new.flags.over(latest.flags)
+    same_files = sorted(new.payload_ids) == sorted(latest.payload_ids)
+    if same_files and (known := next((each for each in earlier if each.flags == flags), None)):
+        return known, []
+    if same_files and flags == latest.flags.model_copy(update={"effective_from": flags.effective_from}):
+        dated = new.model_copy(update={"flags": flags})
+        return dated, [dated]
+    replaced = []
+    for each in earlier:
+        date = (flags if each is latest else each.flags).effective_from
+        kept = {"reading": each.reading, "received_at": each.received_at}
+        replaced.append(new.model_copy(update=kept | {"flags": flags.model_copy(update={"effective_from": date})}))
+    return replaced[-1], replaced

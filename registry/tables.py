@@ -1,0 +1,98 @@
+"""The registry's tables."""
+
+from ..storage.tables import Column, Slices, Table
+
+AUDIT = Table(
+    "registry.audit",
+    "an entry in the hash-chained ledger: a delivery with its flags, or a command",
+    (
+        Column("entry", "long", "Counts from 1, without gaps"),
+        Column("action", "string", "deliver, replay, discard, retire, register or reanchor"),
+        Column("actor", "string", "The user who ran the command"),
+        Column("recorded_at", "timestamp", "When"),
+        Column("detail", "string", "JSON: all that is needed to do it again"),
+        Column("previous_hash", "string", "The hash of the entry before; empty for the first"),
+        Column("hash", "string", "SHA-256 of the other columns as a JSON array"),
+    ),
+    indexed=("entry",),
+    append_only=True,
+)
+
+BOUNDARIES = Table(
+    "registry.boundaries",
+    "a revision of a field",
+    (
+        Column("zone_id", "string", "The field"),
+        Column("name", "string", "Its name in the file"),
+        Column("revision", "integer", "Counts from 1 within the field, in order of arrival"),
+        Column("effective_from", "timestamp", "In force from here to the field's next; 1970 is the beginning of time"),
+        Column("recorded_at", "timestamp", "When it arrived"),
+        Column("retired", "boolean", "True for a revision that ends the field, and has no geometry"),
+        Column("source_id", "string", "The field's id in the file"),
+        Column("id_is_local", "boolean", "The id meant nothing outside its file, so the field is known by its ground"),
+        Column("source_crs", "string", "The CRS it was drawn in"),
+        Column("crs_assumed", "boolean", "The file did not declare that CRS"),
+        Column("repair", "string", "What was mended in the geometry, if anything"),
+        Column("area_m2", "double", "Geodesic area"),
+        Column("west", "double", "Least longitude"),
+        Column("south", "double", "Least latitude"),
+        Column("east", "double", "Greatest longitude"),
+        Column("north", "double", "Greatest latitude"),
+        Column("geometry", "binary", "WGS84 WKB"),
+        Column("entry", "long", "The ledger entry that brought it"),
+        Column("reading", "long", "The reading that brought it"),
+        Column("payload_id", "string", "The raw payload"),
+    ),
+    key="zone_id",
+    slices=Slices(
+        by=("zone_id", "revision", "effective_from", "west", "south", "east", "north"),
+        ignoring=("recorded_at", "entry", "reading", "payload_id"),
+    ),
+)
+
+EXPERIMENTS = Table(
+    "registry.experiments",
+    "an experiment's current definition",
+    (
+        Column("experiment_id", "string", "As its file gives it"),
+        Column("schema_name", "string", "The schema that holds its tables"),
+        Column("template", "string", "The template that it runs"),
+        Column("definition", "string", "JSON: the whole definition"),
+        Column("file", "string", "The file that it was registered from, which is watched for changes"),
+        Column("registered_at", "timestamp", "When this definition was registered"),
+    ),
+    key="experiment_id",
+)
+
+RUNS = Table(
+    "registry.runs",
+    "an attempt at a stage or an experiment",
+    (
+        Column("run", "long", "Counts from 1"),
+        Column("target", "string", "A stage's table, or an experiment's schema"),
+        Column("experiment_id", "string", "Null for a stage"),
+        Column("status", "string", "succeeded, failed, or running (which a killed run stays)"),
+        Column("reason", "string", "Why it was stale"),
+        Column("rebuild", "boolean", "It recomputed everything, not only what changed"),
+        Column("started_at", "timestamp", "When it started"),
+        Column("ended_at", "timestamp", "When it ended"),
+        Column("error", "string", "Why it failed"),
+        Column("through_entry", "long", "The last ledger entry at its start"),
+        Column("through_change", "long", "The last change at its start"),
+        Column("fingerprints", "string", "JSON: hashes of its code and settings"),
+    ),
+    key="run",
+)
+
+CHANGES = Table(
+    "registry.changes",
+    "a slice of a table whose content a run changed",
+    (
+        Column("change", "long", "Counts writes from 1, over all tables"),
+        Column("table_name", "string", "The table written"),
+        Column("slice", "string", "JSON: the columns that pick out the slice"),
+        Column("digest", "string", "Its row count and checksum; null once it is gone"),
+    ),
+    indexed=("change", "table_name"),
+    append_only=True,
+)
