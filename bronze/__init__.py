@@ -1,0 +1,1 @@
+"""Sources to `bronze.payloads`, understanding nothing of the content."""

@@ -1,0 +1,137 @@
+"""Everything that a user points at, as plain files: folders are walked, archives opened and URLs fetched."""
+
+import gzip
+import os
+import tempfile
+import zipfile
+import zlib
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+from typing import IO
+from urllib.parse import unquote, urlsplit
+
+from ..conf.errors import AcrelakeError
+from ..conf.settings import Limits
+
+_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, gzip.BadGzipFile)
+_LITTER = {"__macosx", "_macosx", "thumbs.db", "desktop.ini", "system volume information", "$recycle.bin"}
+_ZIPPED_DOCUMENTS = {"[Content_Types].xml", "mimetype", "doc.kml"}  # Workbooks and KMZ are zips, but one document.
+_SMALL = 100 << 20
+
+
+@dataclass(frozen=True)
+class File:
+    place: PurePosixPath
+    """Tells files apart, and says which lie side by side."""
+    name: str
+    """What the lake calls it: its path from what the user named, which gives away nothing of their disk."""
+    content: Path
+
+
+class Gatherer:
+    """Finds files. Those that it unpacks or downloads go into `scratch`; the lake's own folder is passed over."""
+
+    def __init__(self, limits: Limits, scratch: Path, lake: Path | None = None) -> None:
+        self._limits, self._scratch, self._lake = limits, scratch, lake
+        self._room = 0.0
+
+    def gather(self, paths: Iterable[str | Path]) -> list[File]:
+        files: dict[PurePosixPath, File] = {}
+        for path in paths:
+            for outer in self._named(str(path)):
+                packed = outer.content.stat().st_size
+                self._room = min(self._limits.unpacked_gb * 2**30, max(_SMALL, packed * self._limits.unpack_ratio))
+                for file in self._unpack(outer, depth=0):
+                    files.setdefault(file.place, file)
+                    if len(files) > self._limits.files:
+                        raise AcrelakeError(f"That is over {self._limits.files:,} files; ingest them in several goes.")
+        return list(files.values())
+
+    def _named(self, text: str) -> Iterator[File]:
+        if urlsplit(text).scheme in ("http", "https"):
+            yield self._download(text)
+            return
+        path = Path(os.path.abspath(Path(text).expanduser()))  # noqa: PTH100 - `resolve` would rename a link.
+        if not path.exists():
+            raise AcrelakeError(f"There is no file or folder {text}.")
+        for found in self._walk(path) if path.is_dir() else [path]:
+            name = found.relative_to(path.parent).as_posix().encode(errors="replace").decode()
+            yield File(PurePosixPath(found), name, found)
+
+    def _walk(self, folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
+        if folder.resolve() in (self._lake, *above):
+            return
+        for path in sorted(folder.iterdir()):
+            if path.is_dir() and not _is_litter(path.name):
+                yield from self._walk(path, (*above, folder.resolve()))
+            elif path.is_file() and not _is_litter(path.name):
+                yield path
+
+    def _download(self, url: str) -> File:
+        from urllib.request import urlopen
+
+        address = urlsplit(url)
+        place = PurePosixPath(address.hostname or "", unquote(address.path).lstrip("/"))  # A query may hold a secret.
+        self._room = self._limits.unpacked_gb * 2**30
+        try:
+            with urlopen(url, timeout=60) as reply:
+                copy = self._copy(reply, place.name)
+                if reply.length:
+                    raise OSError("the connection closed early")
+        except OSError as error:
+            raise AcrelakeError(f"Could not download {place} ({error}); check the address and try again.") from None
+        return File(PurePosixPath(copy.name, place), place.name, copy)
+
+    def _unpack(self, file: File, depth: int) -> Iterator[File]:
+        try:
+            with file.content.open("rb") as stream:
+                magic = stream.read(4)
+            members = self._members(file, depth) if magic.startswith((b"PK\x03\x04", b"\x1f\x8b\x08")) else None
+        except _DAMAGE:
+            members = None  # It lands as it is, and Silver says that it cannot be read.
+        if members is None:
+            yield file
+        for member in members or ():
+            yield from self._unpack(member, depth + 1)
+
+    def _members(self, file: File, depth: int) -> list[File] | None:
+        if depth >= self._limits.archive_depth:
+            raise AcrelakeError(f"{file.name} lies {depth} archives deep, which is the limit; unpack it yourself.")
+        if not zipfile.is_zipfile(file.content):
+            with gzip.open(file.content) as stream:
+                return [File(file.place.with_suffix(""), file.name.removesuffix(".gz"), self._copy(stream, file.name))]
+        with zipfile.ZipFile(file.content) as archive:
+            entries = sorted((each for each in archive.infolist() if not each.is_dir()), key=lambda each: each.filename)
+            self._check_room(sum(entry.file_size for entry in entries), file.name)
+            if _ZIPPED_DOCUMENTS & {entry.filename for entry in entries}:
+                return None
+            members = []
+            for entry in entries:
+                inner = PurePosixPath(entry.filename.replace("\\", "/"))
+                if inner.is_absolute() or ".." in inner.parts:
+                    raise AcrelakeError(f"{file.name} holds a path that leads out of it ({inner}); zip it anew.")
+                if entry.flag_bits & 1:
+                    raise AcrelakeError(f"{file.name} needs a password; unpack it yourself.")
+                if not any(_is_litter(part) for part in inner.parts):
+                    with archive.open(entry) as stream:
+                        members.append(File(file.place / inner, f"{file.name}/{inner}", self._copy(stream, file.name)))
+            return members
+
+    def _copy(self, stream: IO[bytes] | gzip.GzipFile, name: str) -> Path:
+        with tempfile.NamedTemporaryFile(dir=self._scratch, delete=False) as copy:
+            while block := stream.read(1 << 20):
+                self._check_room(len(block), name)
+                self._room -= copy.write(block)
+        return Path(copy.name)
+
+    def _check_room(self, size: int, name: str) -> None:
+        if size > self._room:
+            raise AcrelakeError(
+                f"{name} unpacks to over {self._limits.unpack_ratio:g} times its size or "
+                f"{self._limits.unpacked_gb:g} GB; if you trust it, unpack it yourself or raise `limits`."
+            )
+
+
+def _is_litter(name: str) -> bool:
+    return name.startswith((".", "~$")) or name.lower() in _LITTER

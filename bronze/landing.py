@@ -1,0 +1,57 @@
+"""Files into `bronze.payloads`, in parts that executors can read side by side."""
+
+import hashlib
+from collections.abc import Callable, Iterator
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from ..registry.readings import LandedFile, Part
+from ..storage.store import Store
+from ..storage.tables import Among
+from .files import File
+from .tables import PAYLOADS
+
+PART_BYTES = 8 << 20
+_COMMIT_BYTES = 4 * PART_BYTES
+
+
+def parts_of(path: Path) -> Iterator[bytes]:
+    """A file's bytes, cut after a line's end wherever there is one. An empty file is one empty part."""
+    with path.open("rb") as stream:
+        part = stream.read(PART_BYTES)
+        while True:
+            ending = stream.readline(PART_BYTES)
+            yield part + ending
+            if not (part := stream.read(PART_BYTES)):
+                return
+
+
+class Landing:
+    """One delivery's writes. Nothing refers to a payload until the ledger does, so it may be cut off anywhere."""
+
+    def __init__(self, store: Store, delivery_id: str, source: str, at: datetime, on_new: Callable[[], Any]) -> None:
+        self._store, self._on_new = store, on_new
+        self._stamp = {"delivery_id": delivery_id, "source": source, "received_at": at}
+        self._waiting: dict[str, dict[str, Any]] = {}
+        self._waiting_bytes = 0
+
+    def land(self, file: File) -> LandedFile:
+        parts, line = [], 1
+        for index, body in enumerate(parts_of(file.content)):
+            payload_id = hashlib.sha256(body).hexdigest()
+            parts.append(Part(payload_id=payload_id, size=len(body), first_line=line))
+            line += body.count(b"\n")
+            row = {"payload_id": payload_id, "path": file.name, "part": index, "body": body}
+            self._waiting.setdefault(payload_id, row | self._stamp)
+            self._waiting_bytes += len(body)
+            if self._waiting_bytes >= _COMMIT_BYTES:
+                self.flush()
+        return LandedFile(path=file.name, parts=tuple(parts))
+
+    def flush(self) -> None:
+        known = set(self._store.rows(PAYLOADS, Among("payload_id", self._waiting), ["payload_id"])["payload_id"])
+        if new := [row for payload_id, row in self._waiting.items() if payload_id not in known]:
+            self._on_new()
+            self._store.append(PAYLOADS, PAYLOADS.of(new))
+        self._waiting, self._waiting_bytes = {}, 0
