@@ -1,0 +1,94 @@
+"""What became of every record: records = committed + duplicate + quarantined + discarded."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection
+from dataclasses import dataclass, field
+
+from ..registry.tables import BOUNDARIES
+from ..storage.store import Store
+from .reasons import HARMLESS
+from .tables import FIXES, QUARANTINE, VALIDATED
+
+# For each kind of record, a query that counts them by `state` once they have met their contract.
+_SETTLED = {
+    "telemetry": "SELECT state, count(*) AS n FROM silver.fixes WHERE {chosen} GROUP BY state",
+    "boundary": "SELECT 'committed' AS state, count(*) AS n FROM registry.boundaries WHERE {chosen}",
+}
+_FILES_NAMED = 20
+_RELATIONS = (VALIDATED, FIXES, BOUNDARIES, QUARANTINE)
+
+
+@dataclass(frozen=True)
+class Account:
+    records: int = 0
+    committed: int = 0
+    duplicate: int = 0
+    quarantined: int = 0
+    discarded: int = 0
+
+
+@dataclass(frozen=True)
+class Hold:
+    """Held records with one cause."""
+
+    kind: str
+    reason: str
+    records: int
+    examples: list[str]
+    """The detail of one record, or of each of the first few files."""
+
+    @property
+    def alarming(self) -> bool:
+        return self.reason not in HARMLESS
+
+
+@dataclass(frozen=True)
+class Accounts:
+    kinds: dict[str, Account] = field(default_factory=dict)
+    """By kind of record. The kind `file` counts what could not be read as records."""
+    holds: list[Hold] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+def of_readings(readings: Collection[int] | None) -> str:
+    """A SQL condition. The range lets the engine skip files."""
+    if not readings:
+        return "true" if readings is None else "false"
+    listed = ", ".join(str(int(number)) for number in readings)
+    return f"reading BETWEEN {min(readings)} AND {max(readings)} AND reading IN ({listed})"
+
+
+def holds(store: Store, readings: Collection[int] | None = None) -> list[Hold]:
+    """Held records by kind and reason, most first. A record with two reasons counts under both."""
+    query = f"""
+        SELECT kind, reasons, count(*), min(detail) FROM silver.quarantine WHERE {of_readings(readings)}
+        GROUP BY kind, reasons, CASE WHEN kind = 'file' THEN detail END ORDER BY cardinality(reasons), min(detail)
+    """
+    counts, examples = Counter[tuple[str, str]](), defaultdict(list)
+    for kind, reasons, records, example in store.sql(query, _RELATIONS).rows():
+        for reason in reasons:
+            counts[kind, reason] += records
+            examples[kind, reason].append(example)
+    return [
+        Hold(kind, reason, records, examples[kind, reason][: _FILES_NAMED if kind == "file" else 1])
+        for (kind, reason), records in sorted(counts.items(), key=lambda each: (-each[1], each[0]))
+    ]
+
+
+def account_for(store: Store, readings: Collection[int] | None = None) -> Accounts:
+    """The accounts of some readings, or of the whole lake."""
+    chosen = of_readings(readings)
+    states: dict[str, Counter[str]] = defaultdict(Counter)
+    read = f"SELECT kind, state, sum(records) FROM silver.validated WHERE {chosen} AND state != 'note' GROUP BY 1, 2"
+    for kind, state, records in store.sql(read, _RELATIONS).rows():
+        states[kind].update({"records": records, state: records})
+    for kind in states.keys() & _SETTLED.keys():
+        states[kind].update(dict(store.sql(_SETTLED[kind].format(chosen=chosen), _RELATIONS).rows()))
+    if outlines := states.get("boundary"):  # One that made no revision showed known ground.
+        outlines["duplicate"] = outlines["sound"] - outlines["committed"]
+    notes = store.sql(f"SELECT detail FROM silver.validated WHERE {chosen} AND state = 'note' ORDER BY 1", _RELATIONS)
+    kinds = {
+        kind: Account(count["records"], count["committed"], count["duplicate"], count["held"], count["discarded"])
+        for kind, count in sorted(states.items())
+    }
+    return Accounts(kinds, holds(store, readings), notes["detail"].to_list())

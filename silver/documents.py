@@ -1,0 +1,69 @@
+"""Which files are read together: a shapefile with its sidecars, an ISOXML set with its logs."""
+
+import hashlib
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from pathlib import Path, PurePath
+
+from ..bronze.files import File
+from ..registry.readings import LandedFile
+
+_DESCRIPTIONS = (".prj", ".cpg", ".qpj", ".qmd", ".shx", ".sbn", ".sbx", ".qix", ".shp.xml", ".gfs", ".xsd")
+"""They say how to read a file, as a flag does, so changing one does not make it another document."""
+
+_SIDECARS = {
+    ".shp": (".dbf", "-deere-metadata.json", *_DESCRIPTIONS),
+    ".tab": (".dat", ".map", ".id", ".ind"),
+    ".mif": (".mid",),
+    ".gml": (".xsd", ".gfs"),
+}
+_TASK_DATA = "taskdata.xml"
+_TASK_FILE = re.compile(r"[a-z]{3}\d{5}\.(xml|bin)|linklist\.xml")
+
+
+def _companions(main: PurePath, neighbours: dict[str, str]) -> list[str]:
+    """The names, among `neighbours` by their lower case, that belong with a file."""
+    if main.name.lower() == _TASK_DATA:
+        return [name for folded, name in neighbours.items() if _TASK_FILE.fullmatch(folded)]
+    wanted = (main.stem.lower() + ending for ending in _SIDECARS.get(main.suffix.lower(), ()))
+    return [neighbours[folded] for folded in wanted if folded in neighbours]
+
+
+def with_companions(paths: Iterable[str | Path]) -> list[str | Path]:
+    """The paths, and the files beside them without which they cannot be read."""
+    found: list[str | Path] = []
+    for given in paths:
+        found.append(given)
+        path = Path(given).expanduser()
+        if (path.suffix.lower() in _SIDECARS or path.name.lower() == _TASK_DATA) and path.is_file():
+            neighbours = {each.name.lower(): each.name for each in sorted(path.parent.iterdir())}
+            found += [path.with_name(name) for name in _companions(path, neighbours)]
+    return found
+
+
+def group(files: Sequence[File]) -> list[list[File]]:
+    """Files as documents, each with its main file first."""
+    folders: dict[PurePath, dict[str, File]] = defaultdict(dict)
+    for file in files:
+        folders[file.place.parent][file.place.name] = file
+    documents = []
+    for folder, by_name in folders.items():
+        if folder.suffix.lower() == ".gdb":
+            documents.append(sorted(by_name.values(), key=lambda file: file.place.suffix != ".gdbtable"))
+            continue
+        neighbours = {name.lower(): name for name in by_name}
+        companions = {name: _companions(file.place, neighbours) for name, file in by_name.items()}
+        taken = {name for names in companions.values() for name in names}
+        documents += [
+            [by_name[each] for each in (name, *names)] for name, names in companions.items() if name not in taken
+        ]
+    return documents
+
+
+def document_id(files: Sequence[LandedFile]) -> str:
+    """Known by content, whatever the files are called and however they were packed."""
+    content = [files[0], *(file for file in files[1:] if not file.path.lower().endswith(_DESCRIPTIONS))]
+    return hashlib.sha256(
+        " ".join(sorted("".join(p.payload_id for p in f.parts) for f in content)).encode()
+    ).hexdigest()

@@ -1,0 +1,53 @@
+"""Boundaries in GeoParquet, or in Parquet's own geometry type."""
+
+import io
+import json
+from collections.abc import Iterator
+from typing import Any, cast
+
+import polars as pl
+import pyarrow as pa
+
+from ..records import Document, Finding, Reader, UnreadableError
+from .features import as_outlines
+
+_DEFAULT_CRS = "OGC:CRS84"
+
+
+def geometry_column(file: Any) -> tuple[str, str, str | None]:
+    """The name, encoding and CRS of a Parquet file's main geometry. An absent CRS is CRS84; a null one is unknown."""
+    keys = file.metadata.metadata or {}
+    if b"geo" in keys:
+        geo = json.loads(keys[b"geo"])
+        column = geo["columns"][geo["primary_column"]]
+        crs = column.get("crs", _DEFAULT_CRS)
+        return geo["primary_column"], column["encoding"], json.dumps(crs) if isinstance(crs, dict) else crs
+    for column in file.schema:
+        logical = json.loads(column.logical_type.to_json())
+        if logical["Type"] in ("Geometry", "Geography"):
+            crs = logical.get("crs") or _DEFAULT_CRS
+            if isinstance(crs, str) and crs.startswith("projjson:"):
+                crs = keys.get(crs.removeprefix("projjson:").encode(), b"").decode()
+            return column.name, "WKB", json.dumps(crs) if isinstance(crs, dict) else crs.replace("srid:", "EPSG:")
+    raise UnreadableError("it is Parquet with no geometry column", "UNRECOGNISED_FILE")
+
+
+def _read(document: Document) -> Iterator[Finding]:
+    import pyarrow.parquet as pq
+
+    file = pq.ParquetFile(pa.BufferReader(document.body))
+    name, encoding, crs = geometry_column(file)
+    table = file.read()
+    if encoding == "WKB":
+        geometry = pl.Series(table[name].to_pylist(), dtype=pl.Binary)
+    else:
+        import geopandas
+
+        geometry = pl.Series(
+            geopandas.read_parquet(cast(Any, io.BytesIO(document.body))).geometry.to_wkb().tolist(), dtype=pl.Binary
+        )
+    attributes = cast(pl.DataFrame, pl.from_arrow(table.drop_columns([name])))
+    yield as_outlines(attributes, geometry, crs, means_wgs84=False, id_column=document.flags.id_column)
+
+
+READER = Reader(("boundary",), lambda name, head: head.startswith(b"PAR1"), _read)

@@ -1,0 +1,49 @@
+"""TASKDATA.XML, with the files that it pulls in."""
+
+from pathlib import PurePosixPath
+from xml.etree.ElementTree import Element, ParseError
+
+from defusedxml import DefusedXmlException
+from defusedxml.ElementTree import fromstring
+
+from ...records import Document, Finding, Held, UnreadableError
+
+
+class TaskData:
+    def __init__(self, document: Document) -> None:
+        self.document = document
+        self._paths = {PurePosixPath(path).name.upper(): path for path in document.files}
+        self.problems: list[Finding] = []
+        try:
+            self.root: Element = fromstring(document.body.lstrip(b" \r\n\t"))
+        except DefusedXmlException:
+            raise UnreadableError("it defines XML entities, which ISOXML never does") from None
+        except (ParseError, LookupError, ValueError) as error:
+            raise UnreadableError(f"it is not well-formed XML ({error})") from None
+        for name in dict.fromkeys(f"{each.get('A', '')}.XML".upper() for each in self.root.findall("XFR")):
+            path = self.path_of(name)
+            if path and (external := self.parse(path)) is not None:
+                self.root.extend(external)
+            else:
+                detail = f"{document.name}: it needs {name}, which is missing or damaged"
+                self.problems.append(Held.one("file", -len(self.problems), "DAMAGED_FILE", detail, path))
+        self._by_id = {each.get("A"): each for each in self.root}
+
+    @property
+    def log_names(self) -> set[str]:
+        return {name.removesuffix(".BIN") for name in self._paths if name.startswith("TLG") and name.endswith(".BIN")}
+
+    def path_of(self, name: str) -> str | None:
+        """Terminals and memory sticks change the case of names."""
+        return self._paths.get(name.upper())
+
+    def parse(self, path: str) -> Element | None:
+        try:
+            return fromstring(self.document.files[path].lstrip(b" \r\n\t"))
+        except (ParseError, LookupError, ValueError):
+            return None
+
+    def attribute(self, reference: str | None, name: str) -> str | None:
+        """An attribute of the field, crop, product or device that an id refers to."""
+        element = self._by_id.get(reference) if reference else None
+        return (element.get(name, "").strip() or None) if element is not None else None

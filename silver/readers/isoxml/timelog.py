@@ -1,0 +1,173 @@
+"""Binary time logs (`TLGnnnnn.BIN`).
+
+A record is a header laid out by the log's XML template, a count, and that many pairs of a column index and a value. It
+has no length and no sync marker, so after one bad byte everything is garbage, some of it plausible.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from xml.etree.ElementTree import Element
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+Column = tuple[int, str]
+"""A DDI and the device element that reports it."""
+
+DAY_MS = 86_400_000
+_POSITION = {"A": "<i4", "B": "<i4", "C": "<i4", "D": "u1", "E": "<u2", "F": "<u2", "G": "u1", "H": "<u4", "I": "<u2"}
+_PAIR = np.dtype([("index", "u1"), ("value", "<i4")])
+_NO_FIX = 0
+_CLOCK_WAS_SET = 3_653  # Days from 1980 to 1990. A terminal may log before it learns the date.
+_DOUBTED = 10  # Damage shows a little after it starts, so this many records before it are given up too.
+
+
+@dataclass(frozen=True)
+class Log:
+    file: str
+    wall_ms: NDArray[np.int64]
+    """The terminal's clock, from 1980."""
+    position: NDArray[np.float64]
+    """Longitude and latitude; NaN where there was no fix."""
+    logged: dict[Column, tuple[NDArray[np.intp], NDArray[np.int32]]]
+    """For each column of the template, the records in which it was logged and the values there."""
+
+    @property
+    def repeats(self) -> NDArray[np.int64]:
+        """How many earlier records have each one's time."""
+        counts = pl.DataFrame({"at": self.wall_ms}).select(pl.int_range(pl.len()).over("at"))
+        return counts.to_series().to_numpy()
+
+    @property
+    def instants(self) -> NDArray[np.int64]:
+        return (self.wall_ms << 16) + self.repeats
+
+    def series(self, column: Column) -> NDArray[np.float64]:
+        """Values are logged when they change, so each is carried forward. NaN before the first."""
+        records, values = self.logged[column]
+        latest = records.searchsorted(np.arange(len(self.wall_ms)), "right")
+        return np.concatenate([[np.nan], values])[latest]
+
+
+def decode(template: Element, data: bytes, file: str) -> tuple[Log | None, str | None]:
+    """The sound records of a log, and what is wrong with the rest of it."""
+    position = template.find("PTN")
+    fields = position.attrib if position is not None else {}
+    if template.get("A") != "":
+        return None, "its template stores no time"
+    header = np.dtype(
+        [
+            ("ms", "<u4"),
+            ("day", "<u2"),
+            *((k, kind) for k, kind in _POSITION.items() if fields.get(k) == ""),
+            ("count", "u1"),
+        ]
+    )
+    raw = np.frombuffer(data, np.uint8)
+    starts, end = _frame(data, header.itemsize)
+    heads = _gather(raw, starts, header)
+    counts = heads["count"].astype(np.intp)
+    owners = np.repeat(np.arange(len(starts)), counts)
+    places = np.arange(len(owners)) - np.repeat(np.cumsum(counts) - counts, counts)
+    pairs = _gather(raw, starts[owners] + header.itemsize + places * _PAIR.itemsize, _PAIR)
+
+    columns = template.findall("DLV")
+    damaged = _implausible(heads)
+    damaged[owners[pairs["index"] >= len(columns)]] = True
+    sound, damage = len(starts), None
+    if damaged.any():
+        sound = max(0, int(damaged.argmax()) - _DOUBTED)
+        damage = f"the log is damaged; bytes {starts[sound]:,} to {len(data):,} were not read"
+    elif end < len(data):
+        # A log cut off by a power loss ends within a record. So does one whose count was overwritten, but then whole
+        # records lie in what is left.
+        cut_short = len(data) - end <= header.itemsize + _PAIR.itemsize * len(columns)
+        sound = sound if cut_short else max(0, sound - _DOUBTED)
+        damage = f"the log ends within a record; bytes {np.append(starts, end)[sound]:,} to {len(data):,} were not read"
+    if not sound:
+        return None, damage
+    heads, pairs, owners = heads[:sound], pairs[owners < sound], owners[owners < sound]
+    wall_ms = heads["day"].astype(np.int64) * DAY_MS + heads["ms"]
+    return Log(file, wall_ms, _positions(heads, fields), _columns(columns, owners, pairs)), damage
+
+
+def _frame(data: bytes, header_size: int) -> tuple[NDArray[np.intp], int]:
+    """Where each whole record starts, and where the last ends. Only this walk cannot be done on arrays."""
+    starts, start, size = [], 0, len(data)
+    while start + header_size <= size:
+        end = start + header_size + 5 * data[start + header_size - 1]
+        if end > size:
+            break
+        starts.append(start)
+        start = end
+    return np.array(starts, dtype=np.intp), start
+
+
+def _gather(raw: NDArray[np.uint8], offsets: NDArray[np.intp], layout: np.dtype[np.void]) -> NDArray[np.void]:
+    if not len(offsets):
+        return np.empty(0, layout)
+    return np.lib.stride_tricks.sliding_window_view(raw, layout.itemsize)[offsets].view(layout)[:, 0]
+
+
+def _implausible(heads: NDArray[np.void]) -> NDArray[np.bool_]:
+    day = heads["day"].astype(np.int64)
+    before = np.concatenate([day[:1], day[:-1]])
+    return (heads["ms"] > DAY_MS) | ((before > _CLOCK_WAS_SET) & ((day < before - 1) | (day > before + 366)))
+
+
+def _positions(heads: NDArray[np.void], fields: dict[str, str]) -> NDArray[np.float64]:
+    def degrees(key: str) -> NDArray[np.float64]:
+        return heads[key] / 1e7 if fields.get(key) == "" else np.full(len(heads), float(fields.get(key, "nan")))
+
+    position = np.column_stack([degrees("B"), degrees("A")])
+    lost = (np.abs(position) > (180, 90)).any(axis=1) | (heads["A"] == -1 if fields.get("A") == "" else False)
+    if fields.get("D") == "" and heads["D"].any():  # Some terminals never fill in the status.
+        lost |= heads["D"] == _NO_FIX
+    position[lost] = np.nan
+    return position
+
+
+def _columns(
+    columns: list[Element], owners: NDArray[np.intp], pairs: NDArray[np.void]
+) -> dict[Column, tuple[NDArray[np.intp], NDArray[np.int32]]]:
+    order = np.argsort(pairs["index"], kind="stable")
+    edges = pairs["index"][order].searchsorted(np.arange(len(columns) + 1))
+    logged = {}
+    for index, column in enumerate(columns):
+        key, own = (int(column.get("A", "0"), 16), column.get("C", "")), order[edges[index] : edges[index + 1]]
+        if constant := column.get("B"):
+            logged[key] = np.zeros(1, np.intp), np.array([int(constant)]).astype(np.int32)
+        elif len(own) or key not in logged:
+            logged[key] = owners[own], pairs["value"][own]
+    return logged
+
+
+def side_by_side(logs: list[Log]) -> Iterator[Log]:
+    """Join the logs that record the same instants: a template holds only 255 columns."""
+    while logs:
+        first, *others = logs
+        parallel = [log for log in others if _run_together(first, log)]
+        logs = [log for log in others if not any(log is each for each in parallel)]
+        yield _joined([first, *parallel]) if parallel else first
+
+
+def _run_together(one: Log, other: Log) -> bool:
+    if one.wall_ms.max() < other.wall_ms.min() or other.wall_ms.max() < one.wall_ms.min():
+        return False
+    _, here, there = np.intersect1d(one.instants, other.instants, return_indices=True)
+    same_place = np.isclose(one.position[here], other.position[there], rtol=0, atol=1e-6, equal_nan=True).all(axis=1)
+    return bool(same_place.sum() > min(len(one.wall_ms), len(other.wall_ms)) / 2)
+
+
+def _joined(logs: list[Log]) -> Log:
+    instants = np.unique(np.concatenate([log.instants for log in logs]))
+    position, logged = np.empty((len(instants), 2)), {}
+    for log in reversed(logs):
+        places = instants.searchsorted(log.instants)
+        position[places] = log.position
+        for column, (records, values) in log.logged.items():
+            order = np.argsort(places[records], kind="stable")
+            if len(records) or column not in logged:
+                logged[column] = places[records][order], values[order]
+    return Log(logs[0].file, instants >> 16, position, logged)

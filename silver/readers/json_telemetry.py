@@ -1,0 +1,51 @@
+"""JSON telemetry: an object for each fix."""
+
+import re
+from collections.abc import Iterator
+
+import polars as pl
+
+from ..records import Document, Finding, Reader, Records
+from . import json_text
+
+_FIELDS = (
+    *("device_id", "event_seq", "event_at", "latitude", "longitude", "operation_type"),
+    *("application_rate", "rate_unit", "width_m", "working", "crop", "product", "metadata"),
+)
+_GRID = {"x": "x", "y": "y", "easting": "x", "northing": "y"}
+_BY_LETTERS = {name.replace("_", ""): name for name in _FIELDS} | _GRID
+
+
+def _spellings(head: bytes) -> dict[str, str]:
+    """The field that each key in the file's first lines stands for, whatever its case: `deviceId`, `Device_ID`."""
+    keys = sorted(set(re.findall(r'"([\w -]{1,24})"\s*:', json_text.text_of(head))))
+    return {key: field for key in keys if (field := _BY_LETTERS.get(re.sub(r"[_ -]", "", key.lower())))}
+
+
+def _recognises(name: str, head: bytes) -> bool:
+    telling = {"device_id", "event_seq", "event_at", "operation_type"} & set(_spellings(head).values())
+    return len(telling) >= 2 and not re.search(r'"type"\s*:\s*"Feature', json_text.text_of(head))
+
+
+def _read(document: Document) -> Iterator[Finding]:
+    fields = {name: name for name in _FIELDS} | _spellings(document.head)
+    objects, broken = json_text.objects(document, list(fields), "telemetry")
+    rows = objects.select(
+        "record",
+        *(
+            pl.coalesce(key for key in fields if fields[key] == name).alias(name)
+            for name in dict.fromkeys(fields.values())
+        ),
+    )
+    if {"x", "y"} <= set(rows.columns):
+        on_grid = pl.all_horizontal(pl.col("longitude", "latitude").is_null(), pl.col("x", "y").is_not_null())
+        rows = rows.with_columns(
+            longitude=pl.when(on_grid).then("x").otherwise("longitude"),
+            latitude=pl.when(on_grid).then("y").otherwise("latitude"),
+            projected=on_grid,
+        )
+    yield broken
+    yield Records("telemetry", rows)
+
+
+READER = Reader(("telemetry",), _recognises, _read, json_text.takes_parts)

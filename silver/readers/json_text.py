@@ -1,0 +1,77 @@
+"""JSON Lines, a JSON array or one JSON object, as a frame of text in which a bad record spoils no other."""
+
+import json
+from collections.abc import Iterator, Sequence
+
+import msgspec
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from ..records import Document, Held, UnreadableError
+
+
+def text_of(raw: bytes) -> str:
+    return raw.decode(json.detect_encoding(raw), errors="replace")
+
+
+def is_lines(head: bytes) -> bool:
+    """Whether each line is a record. Some may be broken, the first among them."""
+    lines = [line for line in text_of(head).splitlines() if line.strip()]
+    whole = lines and (lines[0].lstrip().startswith("[") or lines[0].rstrip().endswith(("{", "[")))
+    return not whole or sum(line.startswith("{") and line.rstrip().endswith("}") for line in lines) > max(
+        1, len(lines) / 2
+    )
+
+
+def takes_parts(head: bytes) -> bool:
+    return json.detect_encoding(head).startswith("utf-8") and is_lines(head)
+
+
+def objects(document: Document, keys: Sequence[str], kind: str) -> tuple[pl.DataFrame, Held]:
+    """The `record` number and these keys of each object, as text; and the records that are not JSON objects."""
+    schema, text = dict.fromkeys(keys, pl.String), text_of(document.body)
+    if not is_lines(document.head):
+        text = _elements_as_lines(text)
+    elif "\n" not in text:
+        text = text.replace("\r", "\n")
+    data = text.replace("\ufeff", "").encode() + b"\n"  # Files that were joined may each have brought a BOM.
+    raw = np.frombuffer(data, np.uint8)
+    ends = np.flatnonzero(raw == ord("\n"))
+    starts = np.concatenate([[0], ends[:-1] + 1])
+    # Most bad lines were cut short, and are cheaper to find by their last character than by parsing.
+    last = raw[ends - 1 - (raw[ends - 1] == ord("\r"))]
+    likely = np.flatnonzero(np.isin(last, list(b"} \t")))
+
+    def parsed(lines: NDArray[np.intp]) -> Iterator[pl.DataFrame]:
+        """Polars refuses a batch for one bad line, so a refused batch is cut up until the bad lines stand alone."""
+        runs = np.split(lines, np.flatnonzero(np.diff(lines) > 1) + 1)
+        try:
+            rows = pl.read_ndjson(b"".join(data[starts[run[0]] : ends[run[-1]] + 1] for run in runs), schema=schema)
+            yield rows.hstack([pl.Series("record", lines + document.first_line)])
+        except pl.exceptions.PolarsError:
+            for fewer in np.array_split(lines, min(16, len(lines))) if len(lines) > 1 else ():
+                yield from parsed(fewer)
+
+    rows = pl.concat([pl.DataFrame(schema={**schema, "record": pl.Int64}), *(parsed(likely) if len(likely) else ())])
+    unread = np.delete(np.arange(len(ends)), rows["record"].to_numpy() - document.first_line).tolist()
+    broken = {line: left for line in unread if (left := data[starts[line] : ends[line]].strip(b" \t\r\0"))}
+    held = {
+        "record": [line + document.first_line for line in broken],
+        "reasons": [["INVALID_JSON"]] * len(broken),
+        "detail": [f"not a JSON object: {left[:200].decode(errors='replace')}" for left in broken.values()],
+    }
+    return rows, Held(kind, pl.DataFrame(held))
+
+
+def _elements_as_lines(text: str) -> str:
+    """An array's elements; or an object's one array of objects, as in `{"events": [...]}`; or the object itself."""
+    try:
+        top = msgspec.json.decode(text, type=list[msgspec.Raw] | dict[str, msgspec.Raw])
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise UnreadableError(f"it is neither JSON Lines nor whole JSON ({error})", "INVALID_JSON") from None
+    if isinstance(top, dict):
+        arrays = [array for value in top.values() if (array := bytes(value)).startswith(b"[") and b"{" in array]
+        return _elements_as_lines(arrays[0].decode()) if len(arrays) == 1 else text.replace("\n", " ")
+    # JSON holds a line break only as white space, and never holds a bare NUL.
+    return b"\0".join(top).replace(b"\n", b" ").replace(b"\0", b"\n").decode()

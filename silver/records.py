@@ -1,0 +1,126 @@
+"""What readers are given and what they give back. Nothing here, or in a reader, knows Spark."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from datetime import date, datetime
+
+import polars as pl
+
+from ..conf.flags import Flags
+from ..conf.settings import Settings
+from .rules import Contract
+
+HEAD_BYTES = 1 << 16
+
+
+@dataclass(frozen=True)
+class Document:
+    """Files that are read together, or one part of a large file whose reader takes parts."""
+
+    files: Mapping[str, bytes]
+    """By path, the main file first."""
+    flags: Flags = field(default_factory=Flags)
+    start: bytes | None = None
+    """For a part, the first bytes of its file."""
+    first_line: int = 1
+
+    @property
+    def name(self) -> str:
+        return next(iter(self.files))
+
+    @property
+    def body(self) -> bytes:
+        return self.files[self.name]
+
+    @property
+    def head(self) -> bytes:
+        return self.start or self.body[:HEAD_BYTES]
+
+
+@dataclass(frozen=True)
+class Records:
+    """Rows of one kind, not yet checked. Each has a `record` number that is unique for its kind in the document."""
+
+    kind: str
+    rows: pl.DataFrame
+    file: str | None = None
+    """The file that they came from, if not the main one."""
+
+
+@dataclass(frozen=True)
+class Held:
+    """Records that cannot be used: the `record`, `reasons` and `detail` of each."""
+
+    kind: str
+    rows: pl.DataFrame
+    file: str | None = None
+
+    @classmethod
+    def one(cls, kind: str, record: int, code: str, detail: str, file: str | None = None) -> "Held":
+        return cls(kind, pl.DataFrame({"record": [record], "reasons": [[code]], "detail": [detail]}), file)
+
+    @classmethod
+    def unread(cls, document: Document, code: str, detail: str, file: str | None = None) -> "Held":
+        """A file, or the rest of one, that gave no records."""
+        file = file or document.name
+        return cls.one("file", document.first_line + list(document.files).index(file), code, f"{file}: {detail}", file)
+
+
+@dataclass(frozen=True)
+class Note:
+    """Something that the user should know was passed over."""
+
+    text: str
+
+
+Finding = Records | Held | Note
+
+
+class UnreadableError(Exception):
+    """Raised by a reader that cannot go on. The document is held with this message."""
+
+    def __init__(self, detail: str, code: str = "DAMAGED_FILE") -> None:
+        super().__init__(detail)
+        self.code = code
+
+
+@dataclass(frozen=True)
+class Reader:
+    kinds: tuple[str, ...]
+    """What `--as` may call its files."""
+    recognises: Callable[[str, bytes], bool]
+    """From the main file's name and first bytes."""
+    read: Callable[[Document], Iterator[Finding]]
+    takes_parts: Callable[[bytes], bool] = lambda head: False
+    """Whether a file that starts like this can be read a run of lines at a time."""
+
+
+@dataclass(frozen=True)
+class Context:
+    """What checking a record needs besides the record."""
+
+    flags: Flags
+    received_at: datetime
+    settings: Settings
+    contracts: Mapping[str, Contract]
+
+
+@dataclass(frozen=True)
+class Piece:
+    """Sound records of one shard."""
+
+    shard: str
+    rows: pl.DataFrame
+    records: int
+    """Fewer than its rows when some are only context from a neighbouring shard."""
+    day: date | None = None
+    footprint: bytes | None = None
+
+
+@dataclass(frozen=True)
+class Kind:
+    """How one kind of record is checked, and packed for the stage that settles it."""
+
+    check: Callable[[pl.DataFrame, Context], tuple[pl.DataFrame, pl.DataFrame]]
+    """To the sound rows, and the rows of a `Held`."""
+    pieces: Callable[[pl.DataFrame, Settings], Iterator[Piece]]

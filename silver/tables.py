@@ -1,0 +1,143 @@
+"""Silver's tables, and the views that users read."""
+
+from ..storage.tables import Column, Slices, Table, View
+
+_READING = Column("reading", "long", "The document and its flags, as the ledger numbers them")
+_RECORD = Column("record", "long", "Its line in a text file, else its place in the document")
+_PAYLOAD = Column("payload_id", "string", "The raw payload")
+_KIND = Column("kind", "string", "The kind of record, or `file` for what could not be read as records")
+_REASONS = Column("reasons", "array<string>", "The code of every rule that it broke")
+_DETAIL = Column("detail", "string", "The same in words, with the values")
+
+VALIDATED = Table(
+    "silver.validated",
+    "what reading a document gave: a packed run of sound records, a record that broke a rule, or a remark",
+    (
+        _READING,
+        _PAYLOAD,
+        _KIND,
+        Column("state", "string", "sound, held, discarded or note"),
+        Column("records", "long", "How many records the row accounts for"),
+        Column("contract", "string", "The contract and version that checked them"),
+        Column("shard", "string", "Sound records that must be settled together share one"),
+        Column("day", "date", "The shard's UTC day"),
+        Column("footprint", "binary", "WKB points: the middle of each 0.01 degree cell that the records lie in"),
+        Column("body", "binary", "The sound records, as Arrow IPC"),
+        _RECORD,
+        _REASONS,
+        _DETAIL,
+    ),
+    key="reading",
+    indexed=("shard",),
+    slices=Slices(by=("reading", "kind", "shard"), where="state = 'sound'"),
+)
+
+# What a reader says of a fix. Two fixes with one identity are duplicates when they agree on all of CONTENT.
+IDENTITY = (
+    Column("device_id", "string", "The machine; for ISOXML, its ISO NAME"),
+    Column("section", "string", "The part of the implement, in exports that have a row for each"),
+    Column("event_at", "timestamp", "When it happened"),
+    Column("event_seq", "long", "The device's counter; in a machine log, the place among records of the same instant"),
+)
+CONTENT = (
+    Column("longitude", "double", "WGS84 degrees"),
+    Column("latitude", "double", "WGS84 degrees"),
+    Column("operation_type", "string", "plant, spray, fertilize, harvest, till or other"),
+    Column("crop", "string", "The crop, where the file names it"),
+    Column("product", "string", "What was applied, where the file names it"),
+    Column("application_rate", "double", "In `rate_unit`"),
+    Column("rate_unit", "string", "L/ha, kg/ha or count/ha; for JSON telemetry, what the message says"),
+    Column("width_m", "double", "The width at work"),
+    Column("spans_m", "array<double>", "Left and right edge of each run of working sections, right of the antenna"),
+    Column("working", "boolean", "False while the implement is raised or off"),
+    Column("yield_kg_ha", "double", "Wet yield, as the machine gives it"),
+    Column("flow_kg_s", "double", "Wet mass flow"),
+    Column("moisture_pct", "double", "Crop moisture, wet basis"),
+    Column("metadata", "string", "JSON: what else the message carried"),
+)
+PROVENANCE = (
+    Column("job", "string", "The machine's task. No swath joins two jobs"),
+    Column("time_basis", "string", "What placed the clock: offset (the file's), source (its zone) or position"),
+    Column("source_crs", "string", "The CRS that it came in"),
+    Column("crs_assumed", "boolean", "The file did not declare that CRS"),
+    _READING,
+    _RECORD,
+    _PAYLOAD,
+)
+_PASS = (
+    Column("pass_id", "long", "An unbroken run of work by one device on one day; null where no swath reaches the fix"),
+    Column("pass_step", "integer", "Its place in the pass"),
+    Column("distance_m", "double", "Its share of the pass: half way to the fix before, and half way to the next"),
+)
+_REACH = tuple(
+    Column(f"{way}_{axis}_m", "float", f"How far {axis} the swath runs on to the {neighbour} fix")
+    for way, neighbour in (("back", "previous"), ("ahead", "next"))
+    for axis in ("east", "north")
+)
+_ANCHOR = (
+    Column("day", "date", "The UTC day of `event_at`"),
+    Column("zone_id", "string", "The field"),
+    Column("boundary_revision", "integer", "The field's revision in force at `event_at`"),
+)
+
+WORK = ("zone_id", "operation_type", "crop", "product")
+"""Fixes that agree on these, and are close enough in time, are one operation."""
+
+FIXES = Table(
+    "silver.fixes",
+    "a fix that met its contract, with what became of it",
+    (
+        *IDENTITY,
+        *CONTENT,
+        *_ANCHOR,
+        *_PASS,
+        *_REACH,
+        *PROVENANCE,
+        Column("state", "string", "committed, duplicate, held or discarded"),
+        _REASONS,
+        Column("shard", "string", "Its UTC day, and a hash of its device"),
+    ),
+    key="shard",
+    indexed=("reading",),
+    slices=Slices(
+        by=("shard", "day", "device_id", *WORK),
+        where="state = 'committed'",
+        ignoring=("pass_id", "pass_step", "reading", "record", "payload_id", "state", "reasons"),
+    ),
+)
+
+_EVENT = (*IDENTITY, *CONTENT, *_ANCHOR, *_PASS, *PROVENANCE)
+EVENTS = View(
+    "silver.events",
+    "an equipment event, anchored to its field",
+    _EVENT,
+    f"SELECT {', '.join(column.name for column in _EVENT)} FROM silver.fixes WHERE state = 'committed'",
+    (FIXES,),
+)
+
+QUARANTINE = View(
+    "silver.quarantine",
+    "a record that is held now",
+    (
+        _PAYLOAD,
+        _KIND,
+        _REASONS,
+        _DETAIL,
+        _READING,
+        _RECORD,
+        Column("event_at", "timestamp", "Of a fix that met its contract"),
+        Column("longitude", "double", "Likewise"),
+        Column("latitude", "double", "Likewise"),
+    ),
+    """
+    SELECT payload_id, 'telemetry' AS kind, reasons,
+        concat(device_id, ' #', CAST(event_seq AS STRING), ' at latitude ', CAST(latitude AS STRING),
+            ', longitude ', CAST(longitude AS STRING)) AS detail,
+        reading, record, event_at, longitude, latitude
+    FROM silver.fixes WHERE state = 'held'
+    UNION ALL
+    SELECT payload_id, kind, reasons, detail, reading, record, NULL AS event_at, NULL AS longitude, NULL AS latitude
+    FROM silver.validated WHERE state = 'held'
+    """,
+    (FIXES, VALIDATED),
+)

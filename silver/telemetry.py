@@ -1,0 +1,109 @@
+"""Equipment fixes from any reader: checked, put in UTC and WGS84, and packed by day and device."""
+
+import zlib
+from collections.abc import Iterator
+from dataclasses import replace
+from datetime import timedelta
+
+import numpy as np
+import polars as pl
+import shapely
+
+from ..conf.settings import Settings
+from ..storage.tables import Column, Table
+from .records import Context, Kind, Piece
+from .rules import Rule, given, keep_given, sort_out, typed
+from .tables import CONTENT, IDENTITY, PROVENANCE
+from .times import time_rules, with_utc
+
+CELL_DEGREES = 0.01
+_BUCKETS = 32
+_SOUND = Table("", "", (*IDENTITY, *CONTENT, *PROVENANCE, Column("discarded", "boolean", "")))
+
+
+def check(rows: pl.DataFrame, context: Context) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """Columns may be text. A reader sets `source_crs` where its format fixes one, and `projected` on grid values."""
+    flags = context.flags
+    absent = {"event_at": pl.lit(None, pl.String), "source_crs": pl.lit(None, pl.String)}
+    absent |= dict.fromkeys(("projected", "no_position"), pl.lit(False))
+    rows = rows.with_columns(value.alias(name) for name, value in absent.items() if name not in rows.schema)
+    if flags.operation:
+        rows = rows.with_columns(typed(rows, "operation_type", pl.String()).fill_null(flags.operation))
+    columns = [each for each in (*IDENTITY, *CONTENT) if each.name not in ("event_at", "metadata", "spans_m")]
+    rows = keep_given(rows, [*(each.name for each in columns), "event_at"])
+    rows = rows.with_columns(typed(rows, each.name, each.dtype) for each in columns)
+    rows = rows.with_columns(pl.col("operation_type").str.to_lowercase())
+    rows = with_utc(_in_wgs84(rows, flags.crs), "event_at", flags.timezone)
+
+    rules = _with_position_rules(list(context.contracts["telemetry"].rules))
+    rules += time_rules("event_at", flags.timezone, context.received_at, context.settings.clock)
+    sound, held = sort_out(rows, rules)
+    return sound.with_columns(pl.col("working").fill_null(True)), held
+
+
+def _in_wgs84(rows: pl.DataFrame, flag: str | None) -> pl.DataFrame:
+    fixed = pl.col("source_crs").is_not_null()
+    xy = rows.select("longitude", "latitude").to_numpy(writable=True)
+    label = pl.when(
+        ~pl.col("projected") & (pl.min_horizontal(pl.col("longitude", "latitude").abs()) <= 1000).fill_null(True)
+    )
+    label = label.then(pl.lit("EPSG:4326"))
+    if flag:
+        from .crs import could_be_degrees, source_crs
+
+        if crs := source_crs(flag):
+            in_grid = rows["projected"].to_numpy() | ~could_be_degrees(xy) | crs.in_degrees
+            moved = in_grid & rows["source_crs"].is_null().to_numpy() & np.isfinite(xy).all(axis=1)
+            xy[moved] = crs.to_wgs84(xy[moved])
+            label = pl.when(pl.Series(moved)).then(pl.lit(crs.label)).otherwise(label)
+    return rows.with_columns(
+        longitude=pl.Series(xy[:, 0]).fill_nan(None),
+        latitude=pl.Series(xy[:, 1]).fill_nan(None),
+        source_crs=pl.coalesce("source_crs", label),
+        crs_assumed=~fixed,
+    )
+
+
+def _with_position_rules(contract: list[Rule]) -> list[Rule]:
+    """Where the cause of a bad position is plain, it is named in place of the range that was broken."""
+    longitude, latitude = pl.col("longitude"), pl.col("latitude")
+    where = pl.format("latitude {}, longitude {}", given("latitude"), given("longitude"))
+    lost, unplaced = pl.col("no_position"), pl.col("source_crs").is_null()
+    swapped = (latitude.abs().is_between(90, 180, closed="right") & (longitude.abs() <= 90) & ~unplaced).fill_null(
+        False
+    )
+    explained = lost | unplaced | swapped
+    return [
+        *(
+            replace(rule, broken=rule.broken & ~explained) if "_OUT_OF_RANGE" in rule.code else rule
+            for rule in contract
+        ),
+        Rule("NO_POSITION", lost, pl.lit("the receiver had no fix")),
+        Rule(
+            "NULL_ISLAND", (longitude == 0) & (latitude == 0) & ~lost, where + " is what a receiver with no fix reports"
+        ),
+        Rule("SWAPPED_COORDINATES", swapped & ~lost, where + " is on Earth only if the two are swapped"),
+        Rule("UNKNOWN_CRS", unplaced, where + " are not degrees, and no CRS is given"),
+    ]
+
+
+def pieces(rows: pl.DataFrame, settings: Settings) -> Iterator[Piece]:
+    """By UTC day and a hash of the device. A fix near midnight goes to both days, so that passes cross it."""
+    devices = rows["device_id"].unique()
+    buckets = [zlib.crc32(device.encode()) % _BUCKETS for device in devices]
+    rows = _SOUND.conform(rows).with_columns(bucket=pl.col("device_id").replace_strict(devices, buckets))
+    at, margin = pl.col("event_at"), timedelta(seconds=3 * settings.passes.max_gap_s)
+    days = [rows.with_columns(day=at.dt.date())]
+    for shifted in ((at - margin).dt.date(), (at + margin).dt.date()):
+        days.append(rows.with_columns(day=shifted).filter(pl.col("day") != at.dt.date()))
+    for (day, bucket), piece in pl.concat(days).partition_by("day", "bucket", as_dict=True, include_key=False).items():
+        own = int((piece["event_at"].dt.date() == day).sum())
+        yield Piece(f"{day}/{bucket:02}", piece, own, day, _footprint(piece))
+
+
+def _footprint(rows: pl.DataFrame) -> bytes:
+    cells = rows.select((pl.col("longitude", "latitude") / CELL_DEGREES).floor()).unique().sort(pl.all())
+    return shapely.to_wkb(shapely.multipoints((cells.to_numpy() + 0.5) * CELL_DEGREES))  # pyright: ignore[reportReturnType]
+
+
+TELEMETRY = Kind(check, pieces)

@@ -1,0 +1,82 @@
+"""Times to UTC. Nothing here looks at the host's zone."""
+
+from datetime import datetime, timedelta
+from zoneinfo import ZoneInfo
+
+import polars as pl
+
+from ..conf.settings import ClockRules
+from .rules import Rule, given, quoting
+
+UTC_TIME = pl.Datetime("us", "UTC")
+_WALL = "%Y-%m-%dT%H:%M:%S%.f"
+
+
+def with_utc(rows: pl.DataFrame, column: str, zone: str | None) -> pl.DataFrame:
+    """Parse a column of text. Adds `time_basis`, and `wall_clock` for the times that have no offset."""
+    rows = rows.with_columns(wall_clock=pl.lit(None, pl.Datetime("us")))
+    if rows.schema[column] == UTC_TIME:
+        return rows
+    text = rows[column].cast(pl.String)
+    moment = _parse(text, f"{_WALL}%#z", "UTC")
+    if not moment.has_nulls():
+        return rows.with_columns(moment, time_basis=pl.lit("offset"))
+    text = (
+        text.str.strip_chars()
+        .str.to_uppercase()
+        .str.replace(r"^(\d{4})[-/]?(\d\d)[-/]?(\d\d)[T ]+(\d\d?):?(\d\d)", "${1}-${2}-${3}T${4}:${5}")
+        .str.replace(r"(T\d\d?:\d\d)(\d\d)", "${1}:${2}")
+        .str.replace(r"(T\d\d?:\d\d)($|[ Z+-])", "${1}:00${2}")
+        .str.replace(r" *(UTC|GMT)$", "Z")
+        .str.replace(r" +([Z+-])", "${1}")
+        .str.replace(",", ".", literal=True)
+    )
+    epoch = text.str.extract(r"^(\d{10}(\.\d+)?|\d{13})$").cast(pl.Float64).to_frame("n")
+    micros = pl.when(pl.col("n") < 1e11).then(pl.col("n") * 1e6).otherwise(pl.col("n") * 1e3).round().cast(pl.Int64)
+    moment = _parse(text, f"{_WALL}%#z", "UTC").fill_null(epoch.select(micros.cast(UTC_TIME)).to_series())
+    wall = _parse(text, _WALL, None)
+    local = wall.dt.replace_time_zone(zone, ambiguous="null", non_existent="null").cast(UTC_TIME) if zone else moment
+    basis = pl.when(wall.is_null()).then(pl.lit("offset")).otherwise(pl.lit("source"))
+    return rows.with_columns(moment.fill_null(local), wall_clock=wall, time_basis=basis)
+
+
+def _parse(text: pl.Series, pattern: str, zone: str | None) -> pl.Series:
+    return text.str.to_datetime(pattern, time_unit="us", time_zone=zone, strict=False, cache=False)
+
+
+def time_rules(column: str, zone: str | None, received_at: datetime, clock: ClockRules) -> list[Rule]:
+    """For a column that `with_utc` has parsed."""
+    moment, absent, wall = pl.col(column), given(column).is_null(), pl.col("wall_clock").is_not_null()
+    unplaced = (
+        ("AMBIGUOUS_TIMESTAMP", f"is no single moment in {zone}") if zone else ("NAIVE_TIMESTAMP", "has no offset")
+    )
+    latest = received_at + timedelta(minutes=clock.future_minutes)
+    earliest = received_at - timedelta(days=365.25 * clock.past_years)
+    return [
+        Rule("MISSING_FIELD", absent, pl.lit(f"{column} is missing")),
+        Rule("INVALID_TIMESTAMP", moment.is_null() & ~absent & ~wall, quoting(column, "is not an ISO 8601 time")),
+        Rule(unplaced[0], moment.is_null() & wall, quoting(column, unplaced[1])),
+        Rule("FUTURE_TIMESTAMP", moment.dt.epoch("s") > latest.timestamp(), quoting(column, "is after its arrival")),
+        Rule(
+            "IMPLAUSIBLE_TIMESTAMP",
+            moment.dt.epoch("s") < earliest.timestamp(),
+            quoting(column, f"is over {clock.past_years:g} years before its arrival"),
+        ),
+    ]
+
+
+def machine_offset(
+    start: datetime, stated: timedelta | None, zone: str | None, position: tuple[float, float] | None
+) -> tuple[timedelta, str]:
+    """How far a machine's wall clock is ahead of UTC, and what says so.
+
+    The offset at a log's start holds for all of it, since a terminal's clock runs on when daylight time changes.
+    """
+    if stated is not None:
+        return stated, "offset"
+    basis = "source" if zone else "position"
+    if not zone:
+        from tzfpy import get_tz
+
+        zone = (position and get_tz(*position)) or "UTC"
+    return ZoneInfo(zone).utcoffset(start) or timedelta(), basis

@@ -1,0 +1,88 @@
+"""One document to its rows of `silver.validated`: read, checked and packed, with every record accounted for."""
+
+import io
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import polars as pl
+
+from . import readers
+from .outlines import BOUNDARY
+from .records import Context, Document, Finding, Held, Kind, Note, Records, UnreadableError
+from .tables import VALIDATED
+from .telemetry import TELEMETRY
+
+KINDS: dict[str, Kind] = {"telemetry": TELEMETRY, "boundary": BOUNDARY}
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where a document's records came from, and which of them a user has discarded."""
+
+    reading: int
+    payload_ids: Mapping[str, str]
+    """By path."""
+    discarded: Mapping[str, Sequence[Sequence[int]]] = field(default_factory=dict)
+    """By kind, the first and last record of each run."""
+
+    def stamp(self, rows: pl.DataFrame, kind: str, file: str | None) -> pl.DataFrame:
+        runs = np.array(self.discarded.get(kind, ()), dtype=np.int64).reshape(-1, 2)
+        records = rows["record"].to_numpy()
+        begun, ended = np.sort(runs[:, 0]).searchsorted(records, "right"), np.sort(runs[:, 1]).searchsorted(records)
+        return rows.with_columns(**self.columns(file), discarded=pl.Series(begun > ended))
+
+    def columns(self, file: str | None) -> dict[str, pl.Expr]:
+        payload_id = self.payload_ids[file] if file else next(iter(self.payload_ids.values()))
+        return {"reading": pl.lit(self.reading, pl.Int64), "payload_id": pl.lit(payload_id)}
+
+
+def validate(document: Document, origin: Origin, context: Context) -> Iterator[pl.DataFrame]:
+    """No content stops a job: whatever a reader chokes on is held, and what it gave before that stands."""
+    try:
+        for finding in readers.read(document):
+            yield from list(rows_of(finding, origin, context))
+    except (MemoryError, ImportError):
+        raise
+    except (Exception, pl.exceptions.PanicException) as error:
+        known = isinstance(error, UnreadableError)
+        detail = str(error) if known else f"{type(error).__name__}: {' '.join(str(error).split())[:300]}"
+        yield from rows_of(Held.unread(document, error.code if known else "DAMAGED_FILE", detail), origin, context)
+
+
+def rows_of(finding: Finding, origin: Origin, context: Context) -> Iterator[pl.DataFrame]:
+    if isinstance(finding, Note):
+        note = VALIDATED.of([{"kind": "file", "state": "note", "records": 0, "detail": finding.text}])
+        yield note.with_columns(**origin.columns(None))
+    elif finding.rows.is_empty():
+        return
+    elif isinstance(finding, Held):
+        state = pl.when("discarded").then(pl.lit("discarded")).otherwise(pl.lit("held"))
+        rows = origin.stamp(finding.rows, finding.kind, finding.file)
+        yield rows.with_columns(kind=pl.lit(finding.kind), state=state, records=1)
+    else:
+        sound, held = KINDS[finding.kind].check(finding.rows, context)
+        yield from rows_of(Held(finding.kind, held, finding.file), origin, context)
+        if sound.height:
+            yield _packed(Records(finding.kind, sound, finding.file), origin, context)
+
+
+def _packed(sound: Records, origin: Origin, context: Context) -> pl.DataFrame:
+    contract = context.contracts.get(sound.kind)
+    pieces = KINDS[sound.kind].pieces(origin.stamp(sound.rows, sound.kind, sound.file), context.settings)
+    rows = [
+        {"kind": sound.kind, "state": "sound", "contract": contract and contract.name, "body": _pack(piece.rows)}
+        | {"shard": piece.shard, "day": piece.day, "footprint": piece.footprint, "records": piece.records}
+        for piece in pieces
+    ]
+    return VALIDATED.of(rows).with_columns(**origin.columns(sound.file))
+
+
+def _pack(rows: pl.DataFrame) -> bytes:
+    # The oldest layout copies just these rows' strings; a view would bring the whole batch's.
+    return rows.rechunk().write_ipc_stream(None, compression="lz4", compat_level=pl.CompatLevel.oldest()).getvalue()
+
+
+def unpack(bodies: Iterable[bytes]) -> pl.DataFrame:
+    """The records in some bodies of `silver.validated`."""
+    return pl.concat(pl.read_ipc_stream(io.BytesIO(body)) for body in bodies)
