@@ -1,0 +1,77 @@
+"""`field_summary`: what was done on each selected field, with how much ground and at what rate."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from .. import gold
+from ..conf.flags import OperationType
+from ..conf.models import Strict
+from ..registry.tables import BOUNDARIES
+from ..silver.tables import FIXES
+from .template import Run, Template
+
+if TYPE_CHECKING:
+    from pyspark.sql import Column, DataFrame
+
+
+class Params(Strict):
+    operation_types: list[OperationType] | None = None
+    """Leave out to take every type."""
+
+
+def working_events(events: DataFrame, run: Run) -> DataFrame:
+    working, types = events.where("working"), run.params.operation_types
+    return working.where(working["operation_type"].isin(types)) if types else working
+
+
+def summarise(events: DataFrame, run: Run) -> DataFrame:
+    """A row for each operation, measured from the selected events alone."""
+    from pyspark.sql import functions as F
+
+    from ..gold.operations import operations
+    from ..gold.stretches import NEEDED, STRETCHES, gather
+    from ..gold.swaths import swaths
+    from ..gold.tables import ACRE_M2
+    from ..silver.tables import WORK
+    from ..storage.frames import map_batches
+
+    drawn = swaths(map_batches(events.select(*NEEDED), gather, STRETCHES))
+    done = operations(drawn, run.tables[BOUNDARIES.name], run.settings.operations, run.settings.seasons).alias("done")
+    ground = F.col("distance_m") * F.coalesce("width_m", F.lit(1.0))
+
+    def mean(name: str) -> Column:
+        """By ground, so that standing still weighs nothing."""
+        return F.try_divide(F.sum(F.col(name) * ground), F.sum(F.when(F.col(name).isNotNull(), ground)))
+
+    same_work = [F.col(f"done.{name}").eqNullSafe(F.col(f"event.{name}")) for name in WORK]
+    during = F.col("event_at").between(F.col("started_at"), F.col("ended_at"))
+    one_unit = F.size(F.collect_set("rate_unit")) <= 1
+    kept = ("operation_id", *WORK, "season", "started_at", "ended_at", "events", "swept_m2", "covered_m2", "area_note")
+    return (
+        events.alias("event")
+        .join(F.broadcast(done.drop("geometry")), [*same_work, during], "inner")
+        .groupBy(*(f"done.{name}" for name in kept))
+        .agg(
+            (F.first("covered_m2") / ACRE_M2).alias("covered_acres"),
+            F.when(one_unit, mean("application_rate")).alias("mean_rate"),
+            F.when(one_unit, F.max("rate_unit")).otherwise("mixed").alias("rate_unit"),
+            mean("yield_kg_ha").alias("mean_yield_kg_ha"),
+        )
+    )
+
+
+TEMPLATE = Template(
+    name="field_summary",
+    source=FIXES,
+    silver=working_events,
+    gold=summarise,
+    code=[
+        Path(__file__),
+        *(Path(gold.__file__).with_name(f"{name}.py") for name in ("outline", "stretches", "swaths", "operations")),
+    ],
+    params=Params,
+    consults=[BOUNDARIES],
+    settings=["operations", "seasons"],
+)

@@ -1,0 +1,57 @@
+"""Gold's tables of field work."""
+
+from ..silver.tables import WORK
+from ..storage.tables import Column, Slices, Table
+
+ACRE_M2 = 4_046.856_422_4
+
+_ZONE = Column("zone_id", "string", "The field")
+_SEASON = Column("season", "integer", "The year of the season in which the work began")
+_TYPE = Column("operation_type", "string", "plant, spray, fertilize, harvest, till or other")
+_AREAS = (
+    Column("swept_m2", "double", "Distance times width, as terminals total it"),
+    Column("covered_m2", "double", "Ground in the field that was worked, counted once"),
+    Column("overlap_m2", "double", "The part of `swept_m2` that went over ground already worked"),
+    Column("outside_m2", "double", "Worked ground that lies beyond the boundary"),
+    Column("area_note", "string", "Why the areas are null, or what they leave out"),
+)
+
+OPERATIONS = Table(
+    "gold.operations",
+    "one job on one field",
+    (
+        Column("operation_id", "string", "Its field, type, first day, and a hash of its crop and product"),
+        _ZONE,
+        _SEASON,
+        _TYPE,
+        Column("crop", "string", "The crop, where the files name it"),
+        Column("product", "string", "What was applied, where the files name it"),
+        Column("started_at", "timestamp", "Its first working fix"),
+        Column("ended_at", "timestamp", "Its last working fix"),
+        Column("devices", "array<string>", "The machines that took part"),
+        Column("boundary_revisions", "array<integer>", "The field's revisions in force while it went on"),
+        Column("events", "long", "Its working fixes"),
+        *_AREAS,
+        Column("geometry", "binary", "The covered ground, as WGS84 WKB"),
+    ),
+    key="operation_id",
+    indexed=("zone_id",),
+    slices=Slices(by=("operation_id", "season", *WORK, "started_at", "ended_at")),
+    rows_per_file=500,
+)
+
+ACREAGE = Table(
+    "gold.acreage",
+    "a field, season and operation type",
+    (
+        _ZONE,
+        Column("name", "string", "The field's name"),
+        _SEASON,
+        _TYPE,
+        Column("operations", "long", "How many operations"),
+        Column("boundary_m2", "double", "The field's area; if it was redrawn meanwhile, all the ground that it held"),
+        *_AREAS,
+        Column("covered_acres", "double", "`covered_m2` in acres"),
+    ),
+    key="zone_id",
+)
