@@ -1,0 +1,42 @@
+"""The root command, and the options that commands share."""
+
+import logging
+from importlib.metadata import version
+from typing import Annotated
+
+import typer
+
+from ..lake import Lake
+
+app = typer.Typer(
+    help="A lakehouse for farm telemetry: machine files in, acreage per field out.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+LakePath = Annotated[
+    str | None,
+    typer.Option("--lake", metavar="PATH", help="The lake. Else ACRELAKE_LAKE, else ./lake.", show_default=False),
+]
+
+
+@app.callback(invoke_without_command=True)
+def _root(
+    context: typer.Context,
+    lake: LakePath = None,
+    verbose: Annotated[bool, typer.Option("--verbose", "-v", help="Show the traceback of a failure.")] = False,
+    show_version: Annotated[bool, typer.Option("--version", help="Show the version.")] = False,
+) -> None:
+    context.obj = lake
+    if verbose:
+        logging.getLogger("acrelake").setLevel(logging.DEBUG)
+    if show_version:
+        print(version("acrelake"))
+        raise typer.Exit
+
+
+def open_lake(context: typer.Context, path: str | None) -> Lake:
+    """`--lake` may come before or after the command's name."""
+    return Lake(path or context.obj)

@@ -1,0 +1,36 @@
+"""`acrelake boundaries`."""
+
+from typing import Annotated
+
+import typer
+
+from .app import LakePath, open_lake
+from .flags import EffectiveFrom
+from .output import Format, FormatOption, print_rows, say
+
+commands = typer.Typer(help="Fields and their revisions.", no_args_is_help=True)
+
+
+@commands.command("list")
+def list_fields(
+    context: typer.Context,
+    retired: Annotated[bool, typer.Option("--retired", help="Retired fields too.")] = False,
+    format: FormatOption = Format.table,
+    lake: LakePath = None,
+) -> None:
+    """List each field as it is now."""
+    print_rows(open_lake(context, lake).boundaries.list(retired=retired), format)
+
+
+@commands.command()
+def show(context: typer.Context, zone_id: str, format: FormatOption = Format.table, lake: LakePath = None) -> None:
+    """List every revision of a field."""
+    revisions = open_lake(context, lake).boundaries.show(zone_id)
+    print_rows(revisions.drop("payload_id") if format == Format.table else revisions, format)
+
+
+@commands.command()
+def retire(context: typer.Context, zone_id: str, effective_from: EffectiveFrom = None, lake: LakePath = None) -> None:
+    """End a field, from now or from a date. Its earlier work stays."""
+    open_lake(context, lake).boundaries.retire(zone_id, effective_from)
+    say(f"Retired {zone_id}")

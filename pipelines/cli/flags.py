@@ -1,0 +1,19 @@
+"""The options that say what a file leaves out."""
+
+from typing import Annotated, Any
+
+import typer
+
+
+def _option(name: str, metavar: str, help: str) -> Any:
+    return typer.Option(name, metavar=metavar, help=help, show_default=False)
+
+
+As = Annotated[str | None, _option("--as", "KIND", "What the files hold, if that is not recognised.")]
+Source = Annotated[str | None, _option("--source", "NAME", "Who sent them. The settings may give its CRS and zone.")]
+Crs = Annotated[str | None, _option("--crs", "CRS", "For files that declare none, such as EPSG:32615.")]
+TimeZone = Annotated[str | None, _option("--timezone", "ZONE", "For times with no offset, such as America/Chicago.")]
+IdColumn = Annotated[str | None, _option("--id-column", "NAME", "The column that holds each field's id.")]
+Layer = Annotated[str | None, _option("--layer", "NAME", "Which layer to read, in a file with several.")]
+EffectiveFrom = Annotated[str | None, _option("--effective-from", "DATE", "A date or a time; UTC unless it says.")]
+Operation = Annotated[str | None, _option("--operation", "TYPE", "plant, spray, fertilize, harvest, till or other.")]

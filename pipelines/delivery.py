@@ -1,0 +1,94 @@
+"""A delivery: files into Bronze, then one ledger entry that says how to read those that are new."""
+
+import logging
+import secrets
+import tempfile
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from ..bronze.files import Gatherer
+from ..bronze.landing import Landing
+from ..conf.errors import AcrelakeError
+from ..conf.flags import Flags
+from ..conf.models import validated
+from ..conf.settings import Limits
+from ..registry import audit, readings
+from ..registry.readings import PER_ENTRY, Reading
+from ..silver import documents
+from ..silver.accounts import Accounts
+from ..storage.store import Store
+from .runner import Ran
+
+log = logging.getLogger(__name__)
+
+DEFAULT_SOURCE = "files"
+
+
+@dataclass(frozen=True)
+class Delivery:
+    delivery_id: str | None
+    """None when the lake had it all already."""
+    new: list[Reading]
+    """Documents that are new, or are to be read anew."""
+    known: list[Reading]
+    accounts: Accounts | None = None
+    """What became of the new documents' records; None until they are read."""
+    runs: list[Ran] = field(default_factory=list)
+
+
+def checked_flags(values: Mapping[str, Any]) -> Flags:
+    flags = validated(Flags, values, "In the flags")
+    if flags.kind is None:
+        return flags
+    from ..silver.readers import known_kind
+
+    return flags.model_copy(update={"kind": known_kind(flags.kind)})
+
+
+def deliver(
+    store: Store, paths: Sequence[str | Path], flags: Flags, limits: Limits, lake: Path, on_new: Callable[[], object]
+) -> Delivery:
+    """`on_new` is called as soon as there is something to read."""
+    with tempfile.TemporaryDirectory(prefix="acrelake-") as scratch:
+        files = Gatherer(limits, Path(scratch), lake).gather(documents.with_companions(paths))
+        if not files:
+            raise AcrelakeError(f"There are no files in {', '.join(map(str, paths)) or 'what was given'}.")
+        with store.writing():
+            log.info("Landing %s", f"{len(files):,} files" if len(files) > 1 else files[0].name)
+            now, entry = datetime.now(UTC), audit.last_entry(store) + 1
+            delivery_id = f"{now:%Y%m%dT%H%M%S}-{secrets.token_hex(3)}"
+            landing = Landing(store, delivery_id, flags.source or DEFAULT_SOURCE, now, on_new)
+            landed = [tuple(landing.land(file) for file in group) for group in documents.group(files)]
+            landing.flush()
+            arrived = [
+                Reading(
+                    reading=entry * PER_ENTRY + index,
+                    document_id=documents.document_id(group),
+                    delivery_id=delivery_id,
+                    received_at=now,
+                    files=group,
+                    flags=flags,
+                )
+                for index, group in enumerate(landed)
+            ]
+            return _record(store, arrived)
+
+
+def _record(store: Store, arrived: list[Reading]) -> Delivery:
+    earlier: dict[str, dict[int, Reading]] = defaultdict(dict)
+    for each in readings.current(store, {each.document_id for each in arrived}).values():
+        earlier[each.document_id][each.reading] = each
+    new, known = {}, {}
+    for each in arrived:
+        standing, changed = readings.reconcile(each, list(earlier[each.document_id].values()))
+        for reading in changed:
+            new[reading.reading] = earlier[each.document_id][reading.reading] = reading
+        if standing.reading not in new:
+            known[standing.reading] = standing
+    if new:
+        readings.record(store, "deliver", new.values())
+    return Delivery(arrived[0].delivery_id if new else None, list(new.values()), list(known.values()))

@@ -1,0 +1,31 @@
+"""Say that long work is under way."""
+
+import logging
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from ..storage.session import Session
+
+log = logging.getLogger(__name__)
+
+_EVERY_S = 5
+
+
+@contextmanager
+def reporting(name: str, reason: str, session: Session) -> Iterator[None]:
+    """Log the start of some work, and every few seconds how far Spark has got with it."""
+    log.info("Running %s: %s", name, reason)
+    started, finished = time.monotonic(), threading.Event()
+
+    def beat() -> None:
+        while not finished.wait(_EVERY_S):
+            done, total = session.tasks()
+            log.info("  %s: %.0f s%s", name, time.monotonic() - started, f", {done} of {total} tasks" if total else "")
+
+    threading.Thread(target=beat, daemon=True).start()
+    try:
+        yield
+    finally:
+        finished.set()

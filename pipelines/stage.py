@@ -1,0 +1,95 @@
+"""What a stage is, what it is given, and what it gives back."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import polars as pl
+
+from ..conf.settings import Settings
+from ..registry.freshness import Input, Staleness, Target, code_fingerprint, fingerprint
+from ..storage.store import Mapped, Store
+from ..storage.tables import Among, Table
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
+
+PACKAGE = Path(__file__).parent.parent
+
+
+@dataclass(frozen=True)
+class Work:
+    """A stage reads through this, and writes nothing itself."""
+
+    store: Store
+    settings: Settings
+    staleness: Staleness
+
+    @property
+    def rebuild(self) -> bool:
+        return self.staleness.rebuild
+
+    @property
+    def after_entry(self) -> int:
+        """The last ledger entry that the stage's table already reflects."""
+        return 0 if self.rebuild else self.staleness.after_entry
+
+    def changed(self, table: Table) -> pl.DataFrame:
+        """The slices of an input that changed since the stage's last good run."""
+        return self.staleness.changed[table.name]
+
+    def scope(self, column: str, values: Iterable[Any]) -> Among | None:
+        """The rows with these values; in a rebuild, all rows."""
+        return None if self.rebuild else Among(column, set(values))
+
+    def tasks(self, records: int, per_task: int) -> int:
+        """Enough tasks to keep every core busy, and each within bounds."""
+        cores = self.store.session.spark.sparkContext.defaultParallelism
+        return cores * max(1, -(-records // (per_task * cores)))
+
+
+@dataclass(frozen=True)
+class Output:
+    """Rows to take the place of those in `scope`. Writing them twice must do no harm."""
+
+    table: Table
+    rows: DataFrame | Mapped | pl.DataFrame
+    scope: Among | None
+    written: Among | None = None
+    """Where the new rows lie, if some are outside `scope`."""
+    entry: tuple[str, dict[str, Any]] | None = None
+    """An action and its detail, for the ledger."""
+
+
+Build = Callable[[Work], Iterable[Output]]
+
+
+def settings_fingerprints(settings: Settings, sections: Iterable[str]) -> dict[str, str]:
+    values = settings.model_dump(mode="json")
+    return {f"the `{section}` settings": fingerprint(values[section]) for section in sections}
+
+
+@dataclass(frozen=True)
+class Stage:
+    table: Table
+    module: str
+    """In `pipelines/stages`; its `build` is imported only when the stage runs."""
+    code: Sequence[str]
+    """Patterns for the other source files that decide its result."""
+    inputs: Sequence[Input] = ()
+    actions: Sequence[str] = ()
+    settings: Sequence[str] = ()
+
+    def target(self, settings: Settings) -> Target:
+        files = [
+            file for pattern in (f"pipelines/stages/{self.module}.py", *self.code) for file in PACKAGE.glob(pattern)
+        ]
+        fingerprints = {"its code": code_fingerprint(files)} | settings_fingerprints(settings, self.settings)
+        return Target(self.table.name, self.inputs, fingerprints, self.actions)
+
+    def build(self, work: Work) -> Iterable[Output]:
+        return import_module(f".stages.{self.module}", __package__).build(work)

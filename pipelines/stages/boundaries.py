@@ -1,0 +1,43 @@
+"""`registry.boundaries`, from outlines and retirements in their order of arrival.
+
+Each step depends on those before it, so this runs on the driver.
+"""
+
+from collections.abc import Iterator
+from datetime import datetime
+
+import polars as pl
+
+from ...registry import audit
+from ...registry.boundaries import Registry
+from ...registry.readings import PER_ENTRY
+from ...registry.tables import BOUNDARIES
+from ...silver.outlines import SHARD
+from ...silver.tables import VALIDATED
+from ...silver.validation import unpack
+from ...storage.tables import Among
+from ..stage import Output, Work
+
+
+def build(work: Work) -> Iterator[Output]:
+    changed = work.changed(VALIDATED)["reading"]
+    # When an earlier reading is replaced, everything after it may be recognised differently.
+    anew = work.rebuild or bool((changed // PER_ENTRY <= work.after_entry).any())
+    after_entry = 0 if anew else work.after_entry
+    pieces = work.store.rows(VALIDATED, Among("shard", [SHARD]) if anew else Among("reading", set(changed)))
+    standing = work.store.rows(BOUNDARIES)
+    registry = Registry(standing.filter(pl.col("entry") <= after_entry), work.settings.boundaries)
+
+    steps: dict[int, pl.DataFrame | audit.Entry] = {
+        each.entry * PER_ENTRY: each for each in audit.entries(work.store, ["retire"], after_entry)
+    }
+    for (reading,), own in pieces.filter(shard=SHARD).partition_by("reading", as_dict=True).items():
+        steps[reading] = unpack(own["body"]).filter(~pl.col("discarded")).with_columns(entry=reading // PER_ENTRY)
+    for _, step in sorted(steps.items()):
+        if isinstance(step, audit.Entry):
+            date = datetime.fromisoformat(step.detail["effective_from"])
+            registry.retire(step.detail["zone_id"], date, step.recorded_at, step.entry)
+        else:
+            registry.admit(step)
+    zones = registry.touched | set(standing.filter(pl.col("entry") > after_entry)["zone_id"])
+    yield Output(BOUNDARIES, registry.revisions(zones), work.scope("zone_id", zones))

@@ -1,0 +1,13 @@
+"""`registry.experiments`, from the ledger's registrations."""
+
+from collections.abc import Iterator
+
+from ...registry import audit
+from ...registry.experiments import definitions
+from ...registry.tables import EXPERIMENTS
+from ..stage import Output, Work
+
+
+def build(work: Work) -> Iterator[Output]:
+    rows = definitions(audit.entries(work.store, ["register"], work.after_entry))
+    yield Output(EXPERIMENTS, rows, work.scope("experiment_id", rows["experiment_id"]))

@@ -1,0 +1,58 @@
+"""What is stale and why, without running anything."""
+
+from dataclasses import dataclass
+
+from ..conf.errors import AcrelakeError
+from ..conf.settings import Settings
+from ..registry.experiments import registered
+from ..registry.freshness import Freshness, Target
+from ..registry.runs import cause
+from ..silver.accounts import Hold, holds
+from ..storage.store import Store
+from . import experiments
+from .graph import STAGES
+
+
+@dataclass(frozen=True)
+class Standing:
+    target: str
+    experiment_id: str | None
+    stale: bool
+    reasons: list[str]
+
+
+@dataclass(frozen=True)
+class Status:
+    targets: list[Standing]
+    quarantine: list[Hold]
+
+    @property
+    def stale(self) -> list[str]:
+        return [each.target for each in self.targets if each.stale]
+
+
+def standings(store: Store, settings: Settings) -> list[Standing]:
+    """Stages, then experiments. One that reads a stale table is stale too, until a refresh shows what changed."""
+    targets, troubles = [stage.target(settings) for stage in STAGES], {}
+    for each in registered(store):
+        experiment = each.experiment
+        try:
+            edited = each.edited()
+            targets.append(experiments.target_of(edited or experiment, settings))
+            troubles[experiment.schema_name] = ["its file changed"] if edited else []
+        except AcrelakeError as error:
+            targets.append(Target(experiment.schema_name, [], {}, experiment_id=experiment.id))
+            troubles[experiment.schema_name] = [f"it cannot be run ({cause(error)})"]
+    freshness, found = Freshness(store, targets), {}
+    for target in targets:
+        behind = [name for each in target.inputs if (name := each.table.name) in found and found[name].stale]
+        reasons = troubles.get(target.name, []) + freshness.judge(target).reasons
+        reasons += [f"it reads {' and '.join(behind)}, which {'is' if len(behind) == 1 else 'are'} stale"] * bool(
+            behind
+        )
+        found[target.name] = Standing(target.name, target.experiment_id, bool(reasons), reasons)
+    return list(found.values())
+
+
+def status(store: Store, settings: Settings) -> Status:
+    return Status(standings(store, settings), holds(store))
