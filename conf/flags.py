@@ -1,6 +1,6 @@
 """What a user says about a file that the file leaves out."""
 
-from typing import Annotated, Literal, get_args
+from typing import Annotated, Any, Literal, get_args
 
 from pydantic import BeforeValidator
 
@@ -19,6 +19,10 @@ class Flags(Strict):
     timezone: TimeZone | None = None
     id_column: str | None = None
     layer: str | None = None
+    animal: str | None = None
+    date_order: Literal["dmy", "mdy"] | None = None
+    mapping: dict[str, Any] | None = None
+    """The content of a `--mapping` file, which the reader that takes it checks."""
     effective_from: Moment | None = None
     operation: Annotated[OperationType, BeforeValidator(lambda text: str(text).lower())] | None = None
 

@@ -1,5 +1,6 @@
 """A delivery: files into Bronze, then one ledger entry that says how to read those that are new."""
 
+import json
 import logging
 import secrets
 import tempfile
@@ -14,7 +15,7 @@ from ..bronze.files import Gatherer
 from ..bronze.landing import Landing
 from ..conf.errors import AcrelakeError
 from ..conf.flags import Flags
-from ..conf.models import validated
+from ..conf.models import read_yaml, validated
 from ..conf.settings import Limits
 from ..registry import audit, readings
 from ..registry.readings import PER_ENTRY, Reading
@@ -41,6 +42,9 @@ class Delivery:
 
 
 def checked_flags(values: Mapping[str, Any]) -> Flags:
+    """A mapping may be given as its file; the ledger keeps its content."""
+    if isinstance(mapping := values.get("mapping"), str | Path):
+        values = {**values, "mapping": json.loads(json.dumps(read_yaml(Path(mapping)), default=str))}
     flags = validated(Flags, values, "In the flags")
     if flags.kind is None:
         return flags

@@ -79,8 +79,7 @@ class Lake:
     def ingest(self, *paths: str | Path, refresh: bool = True, **flags: Any) -> Delivery:
         """Land files, folders, zips or URLs, refresh, and say what became of every record.
 
-        Flags say what the files leave out: `kind`, `source`, `crs`, `timezone`, `id_column`, `layer`, `effective_from`
-        and `operation`.
+        Flags say what the files leave out. They are the command's, with `_` for `-` and `kind` for `--as`.
         """
         given = checked_flags(flags)
         on_new = self.store.session.warm if refresh else lambda: None
@@ -107,16 +106,17 @@ class Lake:
 
     def sql(self, query: str, format: Format = "pandas") -> Any:
         """The answer to a read-only query. It needs no JVM unless `format` is `spark`."""
-        return self._as(self.opened().sql(query, self._relations()), format)
+        return self._as(self.opened().sql(query, self.relations()), format)
 
     def table(self, name: str, format: Format = "spark") -> Any:
         """A table or view, such as `gold.acreage`, as it is now."""
-        relations = {each.name: each for each in self._relations()}
+        relations = {each.name: each for each in self.relations()}
         if (relation := relations.get(name.lower())) is None:
             raise AcrelakeError(f"There is no table {name}; the tables are {', '.join(relations)}.")
         return self.store.frame(relation) if format == "spark" else self.sql(f"SELECT * FROM {relation.name}", format)
 
-    def _relations(self) -> list[Table | View]:
+    def relations(self) -> list[Table | View]:
+        """Every table and view that can be queried now."""
         store = self.opened()
         return [*RELATIONS, *(t for each in registered(store) for t in tables_of(each.experiment) if store.has(t))]
 

@@ -21,7 +21,7 @@ def main() -> None:
     try:
         app()
     except (AcrelakeError, OSError) as error:
-        log.debug("", exc_info=True)
+        log.debug("Traceback:", exc_info=True)
         print(
             error if isinstance(error, AcrelakeError) else f"{error.strerror or error}: {error.filename or os.curdir}.",
             file=sys.stderr,

@@ -4,6 +4,8 @@ from typing import Annotated, Any
 
 import typer
 
+from ...conf.flags import Flags
+
 
 def _option(name: str, metavar: str, help: str) -> Any:
     return typer.Option(name, metavar=metavar, help=help, show_default=False)
@@ -17,3 +19,11 @@ IdColumn = Annotated[str | None, _option("--id-column", "NAME", "The column that
 Layer = Annotated[str | None, _option("--layer", "NAME", "Which layer to read, in a file with several.")]
 EffectiveFrom = Annotated[str | None, _option("--effective-from", "DATE", "A date or a time; UTC unless it says.")]
 Operation = Annotated[str | None, _option("--operation", "TYPE", "plant, spray, fertilize, harvest, till or other.")]
+Mapping = Annotated[str | None, _option("--mapping", "FILE", "A YAML file that says what a table's columns hold.")]
+Animal = Annotated[str | None, _option("--animal", "ID", "The animal, for a file that holds only one.")]
+DateOrder = Annotated[str | None, _option("--date-order", "ORDER", "dmy or mdy, where no date in the file settles it.")]
+
+
+def given(context: typer.Context) -> dict[str, Any]:
+    """Those of a command's options that are flags."""
+    return {name: value for name, value in context.params.items() if name in Flags.model_fields}

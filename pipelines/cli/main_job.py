@@ -10,7 +10,20 @@ import typer
 
 from ..delivery import Delivery
 from .app import LakePath, open_lake
-from .flags import As, Crs, EffectiveFrom, IdColumn, Layer, Operation, Source, TimeZone
+from .flags import (
+    Animal,
+    As,
+    Crs,
+    DateOrder,
+    EffectiveFrom,
+    IdColumn,
+    Layer,
+    Mapping,
+    Operation,
+    Source,
+    TimeZone,
+    given,
+)
 from .output import Format, FormatOption, counted, finish, print_accounts, print_holds, print_rows, say
 
 commands = typer.Typer()
@@ -45,23 +58,15 @@ def ingest(
     layer: Layer = None,
     effective_from: EffectiveFrom = None,
     operation: Operation = None,
+    mapping: Mapping = None,
+    animal: Animal = None,
+    date_order: DateOrder = None,
     no_refresh: Annotated[bool, typer.Option("--no-refresh", help="Only land the files.")] = False,
     strict: Annotated[bool, typer.Option("--strict", help="Exit with 1 if anything but IN_TRANSIT is held.")] = False,
     lake: LakePath = None,
 ) -> None:
     """Land files, refresh, and say what became of every record. Flags say what a file leaves out."""
-    delivery = open_lake(context, lake).ingest(
-        *paths,
-        refresh=not no_refresh,
-        kind=kind,
-        source=source,
-        crs=crs,
-        timezone=timezone,
-        id_column=id_column,
-        layer=layer,
-        effective_from=effective_from,
-        operation=operation,
-    )
+    delivery = open_lake(context, lake).ingest(*paths, refresh=not no_refresh, **given(context))
     _print_delivery(delivery)
     finish(delivery.runs)
     if strict and delivery.accounts and any(hold.alarming for hold in delivery.accounts.holds):

@@ -6,7 +6,7 @@ import typer
 
 from ...conf.errors import AcrelakeError
 from .app import LakePath, open_lake
-from .flags import As, Crs, IdColumn, Layer, Operation, TimeZone
+from .flags import Animal, As, Crs, DateOrder, IdColumn, Layer, Mapping, Operation, TimeZone, given
 from .output import Format, FormatOption, counted, print_accounts, print_holds, print_rows, say
 
 commands = typer.Typer(help="See what is held, have it read again, or give it up.", no_args_is_help=True)
@@ -55,12 +55,13 @@ def replay(
     id_column: IdColumn = None,
     layer: Layer = None,
     operation: Operation = None,
+    mapping: Mapping = None,
+    animal: Animal = None,
+    date_order: DateOrder = None,
     lake: LakePath = None,
 ) -> None:
     """Read the documents of held records again from Bronze, with any flags that they lacked."""
-    accounts = open_lake(context, lake).quarantine.replay(
-        reason, file, kind=kind, crs=crs, timezone=timezone, id_column=id_column, layer=layer, operation=operation
-    )
+    accounts = open_lake(context, lake).quarantine.replay(reason, file, **given(context))
     say("Read again:" if accounts.kinds else "Nothing like that is in quarantine")
     print_accounts(accounts)
 

@@ -1,10 +1,9 @@
 """A table of polygons as field outlines: which column is the id, and which the name."""
 
-import re
-
 import polars as pl
 
 from ..records import Records, UnreadableError
+from .cells import folded
 
 _OWN_IDS = (
     *("zoneid", "fieldid", "boundaryid", "parcelid", "paddockid", "blockid", "plotid", "fieldcode", "fieldguid"),
@@ -18,11 +17,11 @@ def as_outlines(
     attributes: pl.DataFrame, geometry: pl.Series, crs: str | None, *, means_wgs84: bool, id_column: str | None
 ) -> Records:
     """`means_wgs84`: with no CRS declared, the format defines WGS84."""
-    columns = {re.sub(r"[\W_]", "", name.lower()): attributes[name] for name in reversed(attributes.columns)}
+    columns = {folded(name): attributes[name] for name in reversed(attributes.columns)}
     nothing = pl.Series([None] * len(geometry), dtype=pl.String)
     names = next((_as_text(columns[key]) for key in _NAMES if key in columns), nothing)
     if id_column:
-        chosen = attributes.get_column(id_column, default=columns.get(re.sub(r"[\W_]", "", id_column.lower())))
+        chosen = attributes.get_column(id_column, default=columns.get(folded(id_column)))
         if chosen is None:
             listed = ", ".join(attributes.columns) or "none"
             raise UnreadableError(f"it has no column {id_column} for --id-column (it has {listed})", "MISSING_FIELD")

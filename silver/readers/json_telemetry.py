@@ -7,19 +7,20 @@ import polars as pl
 
 from ..records import Document, Finding, Reader, Records
 from . import json_text
+from .cells import folded
 
 _FIELDS = (
     *("device_id", "event_seq", "event_at", "latitude", "longitude", "operation_type"),
     *("application_rate", "rate_unit", "width_m", "working", "crop", "product", "metadata"),
 )
 _GRID = {"x": "x", "y": "y", "easting": "x", "northing": "y"}
-_BY_LETTERS = {name.replace("_", ""): name for name in _FIELDS} | _GRID
+_BY_LETTERS = {folded(name): name for name in _FIELDS} | _GRID
 
 
 def _spellings(head: bytes) -> dict[str, str]:
     """The field that each key in the file's first lines stands for, whatever its case: `deviceId`, `Device_ID`."""
     keys = sorted(set(re.findall(r'"([\w -]{1,24})"\s*:', json_text.text_of(head))))
-    return {key: field for key in keys if (field := _BY_LETTERS.get(re.sub(r"[_ -]", "", key.lower())))}
+    return {key: field for key in keys if (field := _BY_LETTERS.get(folded(key)))}
 
 
 def _recognises(name: str, head: bytes) -> bool:

@@ -1,0 +1,100 @@
+"""Headers, numbers and dates as people spell them. What a column does not settle is asked, never guessed."""
+
+import re
+
+import polars as pl
+
+from ..records import UnreadableError
+
+_NO_VALUE = ["", "-", "na", "n/a", "nan", "null", "none", "#n/a"]
+_DAY_AND_MONTH = r"^(\d{1,2})([-./])(\d{1,2})[-./](\d{4}|\d{2})(?:$|[ T,]+(.*))"
+_NAMED_MONTHS = ("%d %b %Y", "%d-%b-%Y", "%d-%b-%y", "%b %d, %Y", "%b %d %Y", "%d %B %Y", "%B %d, %Y")
+_CLOCK = r"(\d{1,2}):(\d\d)(?::(\d\d(?:[.,]\d+)?))? *([AP]M)? *(Z|UTC|GMT|[+-]\d\d(?::?\d\d)?)?$"
+
+
+def folded(header: str) -> str:
+    """`Field ID`, `field_id` and `FieldId` are one name."""
+    return re.sub(r"[\W_]", "", header.casefold())
+
+
+def decimal_mark(*columns: pl.Series) -> str | None:
+    """The mark that some cell of these columns shows to be the decimal one, if any does."""
+    for mark, other in (".,", ",."):
+        not_three_digits = rf"^[^.,]*[{mark}](\d{{1,2}}|\d{{4,}})$"
+        shown = rf"{not_three_digits}|^-?(0|\d{{4,}})[{mark}]\d+$|\d[{other}]\d{{3}}[{mark}]\d+$"
+        numeric = (each.filter(each.str.contains(r"^[-+]?[\d., ]+$")) for each in columns if each.dtype == pl.String)
+        if any(each.str.contains(shown).any() for each in numeric):
+            return mark
+    return None
+
+
+def plain_numbers(column: pl.Series, decimal: str | None = None) -> pl.Series:
+    """Numbers as text that a contract can type. What is no number stays as it was, to be held with its value.
+
+    `decimal` is the file's mark, where `Sheet.decimal` or `decimal_mark` knows it.
+    """
+    if column.dtype != pl.String:
+        return column
+    text = column.set(column.str.to_lowercase().is_in(_NO_VALUE).fill_null(False), None)
+    if not text.str.contains("[,' \u00a0\u202f\u2212]").any() and decimal != ",":
+        return text
+    tight = text.str.replace_all(r"(\d)[' \u00a0\u202f](\d{3})", "${1}${2}").str.replace("\u2212", "-")
+    decimal = decimal or decimal_mark(tight)
+    if decimal is None and (doubtful := tight.filter(tight.str.contains(r"^[-+]?\d{1,3},\d{3}$"))).len():
+        raise UnreadableError(
+            f"in {column.name}, {doubtful[0]} could have a decimal or a thousands comma; save it with neither",
+            "AMBIGUOUS_VALUE",
+        )
+    thousands = "." if decimal == "," else ","
+    grouped = tight.str.contains(rf"^[-+]?\d{{1,3}}([{thousands}]\d{{3}})+([{decimal or '.'}]\d*)?$").fill_null(False)
+    tight = tight.str.replace_all(thousands, "", literal=True).zip_with(grouped, tight)
+    return tight.str.replace(",", ".", literal=True) if decimal == "," else tight
+
+
+def iso_times(dates: pl.Series, clocks: pl.Series | None = None, order: str | None = None) -> pl.Series:
+    """Dates, with their time of day in the same column or another, as ISO 8601 text for `times.with_utc`.
+
+    A date with no time of day stays a date. What cannot be read stays as it was. `order` is `dmy` or `mdy`.
+    """
+    given = pl.DataFrame(
+        {"date": dates.cast(pl.String), "clock": clocks.cast(pl.String) if clocks is not None else None}
+    )
+    date, clock = pl.col("date").str.to_uppercase(), pl.col("clock").cast(pl.String).str.to_uppercase()
+    parts = given.with_columns(
+        day=date.str.replace(rf"[ T,]+{_CLOCK}", ""), time=pl.coalesce(clock, date).str.extract_groups(_CLOCK)
+    )
+    spellings = parts["day"].drop_nulls().unique()
+    day = pl.col("day").replace_strict(
+        spellings, _days(spellings, dates.name, order), default=None, return_dtype=pl.String
+    )
+    hour, minute, second, half, offset = (pl.col("time").struct.field(str(group)) for group in range(1, 6))
+    hours = pl.when(half.is_null()).then(hour.cast(pl.Int32)).otherwise(hour.cast(pl.Int32) % 12 + 12 * (half == "PM"))
+    time = pl.format(
+        "T{}:{}:{}{}", hours.cast(pl.String).str.zfill(2), minute, second.fill_null("00"), offset.fill_null("")
+    )
+    time = pl.when(pl.col("clock").is_null()).then(time.fill_null("")).otherwise(time)
+    as_given = pl.concat_str("date", "clock", separator=" ", ignore_nulls=True).replace("", None)
+    return parts.select(pl.coalesce(day + time, as_given).alias(dates.name)).to_series()
+
+
+def _days(spellings: pl.Series, column: str, order: str | None) -> pl.Series:
+    groups = spellings.str.extract_groups(_DAY_AND_MONTH).struct.unnest()
+    first, second, year = (groups[name].cast(pl.Int32) for name in "134")
+    day_first, month_first = bool((first > 12).any()), bool((second > 12).any())
+    if order is None and (day_first != month_first or (groups["2"] == ".").all()):  # Nobody writes 03.04. for 4 March.
+        order = "mdy" if month_first and not day_first else "dmy"
+    if order is None and (unsettled := spellings.filter((first != second).fill_null(False)).sort()).len():
+        raise UnreadableError(
+            f"in {column}, {unsettled[0]} could be day first or month first; say which with --date-order dmy or mdy",
+            "AMBIGUOUS_VALUE",
+        )
+    day, month = (second, first) if order == "mdy" else (first, second)
+    numeric = pl.select(pl.format("{}-{}-{}", year + (year < 100).cast(pl.Int32) * 2000, month, day)).to_series()
+    year_first = spellings.str.replace(r"^(\d{4})[-./]?(\d\d?)[-./]?(\d\d?)$", "${1}-${2}-${3}")
+    readings = [each.str.to_date("%Y-%m-%d", strict=False) for each in (numeric, year_first)]
+    readings += [spellings.str.to_date(pattern, strict=False) for pattern in _NAMED_MONTHS]
+    return (
+        pl.select(pl.coalesce(pl.when(each.dt.year() >= 1900).then(each) for each in readings))
+        .to_series()
+        .cast(pl.String)
+    )

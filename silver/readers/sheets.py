@@ -1,0 +1,145 @@
+"""CSV and Excel as people save them: any separator, a title above the header, empty rows. Every cell stays text."""
+
+import csv
+import re
+from collections import Counter
+from dataclasses import dataclass
+
+import polars as pl
+from charset_normalizer import from_bytes
+
+from ..records import Document, Held, UnreadableError
+
+_SEPARATORS = ",;\t|"
+_PROBED_ROWS = 200
+_SPILL = "cells past the header"
+_NUMBER_OR_DATE = re.compile(r"[-+\u2212]?[\d.,:/ TZ+-]*\d[\d.,:/ TZ+-]*([eE][-+]?\d+)?")
+
+
+@dataclass(frozen=True)
+class Sheet:
+    rows: pl.DataFrame
+    """A text column for each header, and `record`, the row's number in the file. An empty cell is null."""
+    title: list[list[str]]
+    """The rows above the header."""
+    ragged: pl.DataFrame
+    """The `record` of each row that has more cells than the header, and so cannot be trusted."""
+    decimal: str | None
+    """The decimal mark, where the format settles it."""
+
+    def held(self, kind: str) -> Held:
+        detail = pl.lit("the row has more cells than the header")
+        return Held(kind, self.ragged.with_columns(reasons=pl.lit(["INVALID_VALUE"]), detail=detail))
+
+
+def is_workbook(name: str, head: bytes) -> bool:
+    """A zip that reaches a reader is a zipped document, since Bronze opens the others."""
+    zipped = head.startswith(b"PK\x03\x04") and re.search(rb"xl/|\[Content_Types\]|opendocument\.spreadsheet", head)
+    return bool(zipped or (head.startswith(b"\xd0\xcf\x11\xe0") and name.lower().endswith(".xls")))
+
+
+def text_of(raw: bytes) -> str:
+    return str(from_bytes(raw, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best() or "")
+
+
+def headers_of(name: str, raw: bytes) -> list[str]:
+    """The header of a workbook, or of text from its first bytes; empty when it is neither."""
+    try:
+        whole_lines = raw if is_workbook(name, raw) or b"\0" in raw else raw[: raw.rfind(b"\n") + 1] or raw
+        return read_sheet(Document({name: whole_lines})).rows.drop("record").columns
+    except UnreadableError:
+        return []
+
+
+def read_sheet(document: Document) -> Sheet:
+    """A file with no header gets the columns `1`, `2` and so on. `--layer` names a workbook's sheet."""
+    workbook = is_workbook(document.name, document.head)
+    cells = _workbook_cells(document) if workbook else _text_cells(text_of(document.body))
+    cells = cells.with_columns(pl.all().str.strip_chars().replace("", None))
+    top = [[cell or "" for cell in row] for row in cells.head(_PROBED_ROWS).rows()]
+    at = _header_row(top)
+    names = _distinct(top[at]) if at is not None else [str(place + 1) for place in range(_usual_width(top))]
+    own, spill = cells.columns[: len(names)], cells.columns[len(names) :]
+    body = cells.select(
+        *(pl.col(column).alias(name) for column, name in zip(own, names, strict=True)),
+        pl.any_horizontal(False, *(pl.col(column).is_not_null() for column in spill)).alias(_SPILL),
+        record=pl.int_range(1, pl.len() + 1),
+    ).slice(0 if at is None else at + 1)
+    repeats_header = pl.all_horizontal(pl.col(own_name).eq_missing(own_name) for own_name in names[:2])
+    body = body.filter(
+        pl.any_horizontal(pl.nth(range(len(names))).is_not_null()) | pl.col(_SPILL), ~repeats_header | (at is None)
+    )
+    title = [row for row in top[: at or 0] if any(row)]
+    ragged = body.filter(_SPILL).select("record")
+    return Sheet(body.filter(~pl.col(_SPILL)).drop(_SPILL), title, ragged, "." if workbook else None)
+
+
+def _text_cells(text: str) -> pl.DataFrame:
+    text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a\0")
+    lines = text.split("\n", _PROBED_ROWS)[:_PROBED_ROWS]
+    try:
+        widths = {mark: [len(row) for row in csv.reader(lines, delimiter=mark) if row] or [0] for mark in _SEPARATORS}
+        # The separator is the one that cuts most lines alike. Where commas tie with another, they are decimal marks.
+        agreeing = {
+            mark: max((n for width, n in Counter(each).items() if width > 1), default=0)
+            for mark, each in widths.items()
+        }
+        separator = max(_SEPARATORS, key=lambda mark: (agreeing[mark], mark != ",")) if any(agreeing.values()) else ","
+        schema = {f"c{place}": pl.String for place in range(max(widths[separator]) + 1)}
+        text = re.sub(rf'(?<={re.escape(separator)}) +(?=")', "", text) if f'{separator} "' in text[:65_536] else text
+        first = separator * (len(schema) - 1) + "\n"
+        return pl.read_csv(
+            (first + text).encode(), has_header=False, separator=separator, schema=schema, truncate_ragged_lines=True
+        )[1:]
+    except (csv.Error, pl.exceptions.PolarsError) as error:
+        raise UnreadableError(f"it is not a table of text ({str(error).splitlines()[0][:200]})") from None
+
+
+def _workbook_cells(document: Document) -> pl.DataFrame:
+    import fastexcel
+
+    try:
+        book = fastexcel.read_excel(document.body)
+        wanted = [name for name in book.sheet_names if name.lower() == (document.flags.layer or name).lower()]
+        sheets = [book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string").to_polars() for name in wanted]
+    except fastexcel.FastExcelError as error:
+        raise UnreadableError(f"it is not a readable workbook ({str(error).splitlines()[0]})") from None
+    if not sheets:
+        raise UnreadableError(
+            f"it has no sheet {document.flags.layer} (it has {', '.join(book.sheet_names)})", "MISSING_FIELD"
+        )
+    return max(sheets, key=len)  # A cover sheet or notes may come first.
+
+
+def _filled_width(row: list[str]) -> int:
+    return max((place + 1 for place, cell in enumerate(row) if cell), default=0)
+
+
+def _usual_width(top: list[list[str]]) -> int:
+    if not any(map(any, top)):
+        raise UnreadableError("it has no rows", "UNRECOGNISED_FILE")
+    return max(map(_filled_width, top))
+
+
+def _header_row(top: list[list[str]]) -> int | None:
+    """The first row that is words, and about as full as the rows below it."""
+    _usual_width(top)
+    for index, row in enumerate(top):
+        filled = [cell for cell in row if cell]
+        below = sorted(sum(map(bool, each)) for each in top[index + 1 :] if any(each))
+        usual = below[len(below) // 2] if below else 0
+        words = sum(not _NUMBER_OR_DATE.fullmatch(cell) for cell in filled)
+        if filled and len(filled) >= max(usual - 1, min(usual, 2)) and not filled[0].startswith("sep="):
+            if words > len(filled) / 2 and not any(cell.endswith(":") for cell in filled):
+                return index
+            if words <= len(filled) / 2 and len(filled) >= usual:
+                return None
+    return None
+
+
+def _distinct(header: list[str]) -> list[str]:
+    names: list[str] = []
+    for place, cell in enumerate(header[: _filled_width(header)], start=1):
+        name = " ".join(cell.split()) or str(place)
+        names.append(f"{name} {place}" if name in (*names, "record") or name.startswith(("^", "*")) else name)
+    return names
