@@ -29,11 +29,11 @@ class DeltaFiles:
         self._delta: DeltaTable | None = None
 
     def latest(self) -> DeltaTable | None:
-        """The table's newest version, or None before its first."""
-        if self._delta:
+        """The table's newest version unless it is pinned to another; None before its first."""
+        if self._delta and self.table.version is None:
             self._delta.update_incremental()
-        elif DeltaTable.is_deltatable(str(self.folder)) if self.folder.exists() else False:
-            self._delta = DeltaTable(self.folder)
+        elif not self._delta and self.folder.exists() and DeltaTable.is_deltatable(str(self.folder)):
+            self._delta = DeltaTable(self.folder, self.table.version)
         if self._delta and self._delta.protocol().min_reader_version > 1:
             raise AcrelakeError(
                 f"Another tool turned on Delta features for {self.table.name} that Acrelake does not read; drop them"

@@ -60,6 +60,17 @@ class FolderStore:
     def has(self, table: Table) -> bool:
         return self._files(table).latest() is not None
 
+    def version(self, table: Table) -> int | None:
+        return delta.version() if (delta := self._files(table).latest()) else None
+
+    def restore(self, table: Table, version: int | None) -> None:
+        files = self._files(table)
+        if version is None:
+            shutil.rmtree(files.folder, ignore_errors=True)
+            del self._tables[table.name]
+        elif (delta := files.latest()) and delta.version() != version:
+            delta.restore(version)
+
     @contextmanager
     def writing(self) -> Iterator[None]:
         try:
@@ -137,9 +148,8 @@ class FolderStore:
         return self._files(table).holding(scope)["file"].to_list()
 
     def _files(self, table: Table) -> DeltaFiles:
-        if table.name not in self._tables:
-            self._tables[table.name] = DeltaFiles(table, self.root.joinpath(*table.name.split(".")))
-        return self._tables[table.name]
+        files = DeltaFiles(table, self.root.joinpath(*table.name.split(".")))
+        return self._tables.setdefault(table.name, files) if table.version is None else files
 
     def _struct(self, table: Table) -> Any:
         from pyspark.sql.types import StructType

@@ -44,6 +44,14 @@ class Store(Protocol):
         """Whether the table has been created. One that has not reads as empty."""
         ...
 
+    def version(self, table: Table) -> int | None:
+        """Its newest Delta version."""
+        ...
+
+    def restore(self, table: Table, version: int | None) -> None:
+        """Make an earlier version the newest again; None drops the table."""
+        ...
+
     def writing(self) -> AbstractContextManager[None, bool | None]:
         """Be the lake's only writer, waiting for any other. Creates the lake; may be nested."""
         ...

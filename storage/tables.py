@@ -69,6 +69,8 @@ class Table:
     append_only: bool = False
     rows_per_file: int = 250_000
     """Bounds what replacing one row has to rewrite."""
+    version: int | None = None
+    """Read it as it was at this Delta version."""
 
     @property
     def names(self) -> list[str]:
