@@ -22,6 +22,8 @@ TELEMETRY = pa.DataFrameSchema(
         "operation_type": pa.Column(str, pa.Check.isin(OPERATION_TYPES, error="INVALID_OPERATION")),
         "application_rate": pa.Column(float, pa.Check.ge(0, error="INVALID_RATE"), nullable=True),
         "width_m": pa.Column(float, pa.Check.in_range(0, 150, error="INVALID_WIDTH"), nullable=True),
+        "yield_kg_ha": pa.Column(float, pa.Check.ge(0, error="INVALID_VALUE"), nullable=True),
+        "moisture_pct": pa.Column(float, pa.Check.ge(0, error="INVALID_VALUE"), nullable=True),
         "working": pa.Column(bool, nullable=True),
     },
     name="telemetry/1",

@@ -12,6 +12,7 @@ from .cells import folded
 _FIELDS = (
     *("device_id", "event_seq", "event_at", "latitude", "longitude", "operation_type"),
     *("application_rate", "rate_unit", "width_m", "working", "crop", "product", "metadata"),
+    *("yield_kg_ha", "moisture_pct"),
 )
 _GRID = {"x": "x", "y": "y", "easting": "x", "northing": "y"}
 _BY_LETTERS = {folded(name): name for name in _FIELDS} | _GRID

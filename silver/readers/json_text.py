@@ -1,6 +1,7 @@
 """JSON Lines, a JSON array or one JSON object, as a frame of text in which a bad record spoils no other."""
 
 import json
+import re
 from collections.abc import Iterator, Sequence
 
 import msgspec
@@ -18,6 +19,8 @@ def text_of(raw: bytes) -> str:
 def is_lines(head: bytes) -> bool:
     """Whether each line is a record. Some may be broken, the first among them."""
     lines = [line for line in text_of(head).splitlines() if line.strip()]
+    if len(lines) == 1 and re.search(r'"\s*:\s*\[\s*\{', lines[0]):
+        return False
     whole = lines and (lines[0].lstrip().startswith("[") or lines[0].rstrip().endswith(("{", "[")))
     return not whole or sum(line.startswith("{") and line.rstrip().endswith("}") for line in lines) > max(
         1, len(lines) / 2
@@ -32,7 +35,7 @@ def objects(document: Document, keys: Sequence[str], kind: str) -> tuple[pl.Data
     """The `record` number and these keys of each object, as text; and the records that are not JSON objects."""
     schema, text = dict.fromkeys(keys, pl.String), text_of(document.body)
     if not is_lines(document.head):
-        text = _elements_as_lines(text)
+        text = _elements_as_lines(text, keys)
     elif "\n" not in text:
         text = text.replace("\r", "\n")
     data = text.replace("\ufeff", "").encode() + b"\n"  # Files that were joined may each have brought a BOM.
@@ -64,14 +67,17 @@ def objects(document: Document, keys: Sequence[str], kind: str) -> tuple[pl.Data
     return rows, Held(kind, pl.DataFrame(held))
 
 
-def _elements_as_lines(text: str) -> str:
+def _elements_as_lines(text: str, keys: Sequence[str]) -> str:
     """An array's elements; or an object's one array of objects, as in `{"events": [...]}`; or the object itself."""
     try:
         top = msgspec.json.decode(text, type=list[msgspec.Raw] | dict[str, msgspec.Raw])
     except (msgspec.DecodeError, RecursionError) as error:
         raise UnreadableError(f"it is neither JSON Lines nor whole JSON ({error})", "INVALID_JSON") from None
     if isinstance(top, dict):
-        arrays = [array for value in top.values() if (array := bytes(value)).startswith(b"[") and b"{" in array]
-        return _elements_as_lines(arrays[0].decode()) if len(arrays) == 1 else text.replace("\n", " ")
+        arrays = [
+            array for key, value in top.items() if key not in keys and re.match(rb"\[\s*\{", array := bytes(value))
+        ]
+        wraps = len(arrays) == 1 and len(top.keys() & set(keys)) < 3
+        return _elements_as_lines(arrays[0].decode(), keys) if wraps else text.replace("\n", " ")
     # JSON holds a line break only as white space, and never holds a bare NUL.
     return b"\0".join(top).replace(b"\n", b" ").replace(b"\0", b"\n").decode()
