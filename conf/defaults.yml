@@ -12,6 +12,15 @@ limits: # A delivery past one of these is refused.
   files: 200000 # Files in one delivery.
   document_mb: 1024 # A document that must be read whole. JSON Lines is read in parts, and has no limit.
 
+health: # `status --check` fails when a signal is over its threshold.
+  quarantine_rate: 0.05 # The share of the last day's records that is held, or
+  quarantine_factor: 3 # this many times the share of the 30 days before, whichever is more (but half at most).
+  backlog_minutes: 60 # How long the oldest unread delivery has waited.
+  stale_experiments: 0
+  silent_devices: 0 # Regular devices not heard from for
+  silent_days: 2 # more than this many days;
+  parked_days: 10 # after this many, they are taken to be parked.
+
 # What a source's files leave out, for `ingest --source NAME`. For example:
 #   north-fleet: {timezone: America/Chicago, crs: "EPSG:32615"}
 sources: {}

@@ -60,11 +60,22 @@ class SeasonRules(Strict):
     first_month: int = Field(ge=1, le=12)
 
 
+class HealthRules(Strict):
+    quarantine_rate: float = Field(ge=0, le=1)
+    quarantine_factor: float = Field(ge=1)
+    backlog_minutes: float = Field(ge=0)
+    stale_experiments: int = Field(ge=0)
+    silent_devices: int = Field(ge=0)
+    silent_days: PositiveFloat
+    parked_days: PositiveFloat
+
+
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="ACRELAKE_", env_nested_delimiter="__", extra="forbid", frozen=True)
 
     spark: SparkSettings
     limits: Limits
+    health: HealthRules
     sources: dict[str, Source]
     clock: ClockRules
     boundaries: BoundaryRules

@@ -40,6 +40,11 @@ class Delivery:
     """What became of the new documents' records; None until they are read."""
     runs: list[Ran] = field(default_factory=list)
 
+    @property
+    def readings(self) -> list[int]:
+        """Those that its account is of: the new ones, or else all."""
+        return [each.reading for each in self.new or self.known]
+
 
 def checked_flags(values: Mapping[str, Any]) -> Flags:
     """A mapping may be given as its file; the ledger keeps its content."""
@@ -62,9 +67,10 @@ def deliver(
         if not files:
             raise AcrelakeError(f"There are no files in {', '.join(map(str, paths)) or 'what was given'}.")
         with store.writing():
-            log.info("Landing %s", f"{len(files):,} files" if len(files) > 1 else files[0].name)
             now, entry = datetime.now(UTC), audit.last_entry(store) + 1
             delivery_id = f"{now:%Y%m%dT%H%M%S}-{secrets.token_hex(3)}"
+            what = f"{len(files):,} files" if len(files) > 1 else repr(files[0].name)[1:-1]
+            log.info("Landing %s", what, extra={"delivery_id": delivery_id})
             landing = Landing(store, delivery_id, flags.source or DEFAULT_SOURCE, now, on_new)
             landed = [tuple(landing.land(file) for file in group) for group in documents.group(files)]
             landing.flush()

@@ -4,6 +4,7 @@ import polars as pl
 
 from ..bronze.tables import PAYLOADS
 from ..gold.tables import ACREAGE, OPERATIONS
+from ..registry.deliveries import DELIVERIES
 from ..registry.freshness import Input
 from ..registry.tables import AUDIT, BOUNDARIES, CHANGES, EXPERIMENTS, RUNS
 from ..silver.tables import EVENTS, FIXES, QUARANTINE, VALIDATED
@@ -53,7 +54,11 @@ STAGES = (
         settings=["operations", "seasons"],
     ),
     Stage(ACREAGE, "acreage", code=["gold/acreage.py"], inputs=[Input(OPERATIONS), Input(BOUNDARIES)]),
+    Stage(DELIVERIES, "deliveries", code=[], actions=["deliver"]),  # Last, when every record has its fate.
 )
+
+SETTLING = [stage for stage in STAGES if stage.table is BOUNDARIES or stage.table.name.startswith("silver.")]
+"""The stages that decide what becomes of a record."""
 
 RELATIONS: tuple[Table | View, ...] = tuple(
     sorted(

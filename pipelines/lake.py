@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
@@ -11,21 +11,26 @@ from typing import TYPE_CHECKING, Any, Literal
 import polars as pl
 
 from ..conf.errors import AcrelakeError
+from ..conf.flags import Flags
 from ..conf.settings import load_settings
 from ..registry.experiments import registered
 from ..silver.accounts import Accounts, account_for
 from ..storage.folder import HOUSEKEEPING, FolderStore
+from ..storage.rehearsal import twin_of
 from ..storage.session import Session
 from ..storage.store import Store
 from ..storage.tables import Table, View
 from .delivery import Delivery, checked_flags, deliver
 from .experiments import tables_of
+from .exporting import Exported, export
 from .fields import Boundaries
-from .graph import RELATIONS
+from .graph import RELATIONS, SETTLING
 from .quarantine import Quarantine
 from .runner import Ran, Runner
 from .status import Status, status
+from .trace import Tracer, Trail
 from .trials import Experiments
+from .verify import Verdict, verify
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -76,20 +81,30 @@ class Lake:
             )
         return self.store
 
-    def ingest(self, *paths: str | Path, refresh: bool = True, **flags: Any) -> Delivery:
+    def ingest(self, *paths: str | Path, refresh: bool = True, dry_run: bool = False, **flags: Any) -> Delivery:
         """Land files, folders, zips or URLs, refresh, and say what became of every record.
 
         Flags say what the files leave out. They are the command's, with `_` for `-` and `kind` for `--as`.
+        `dry_run` gives the same account, and writes nothing.
         """
         given = checked_flags(flags)
+        if dry_run:
+            return self._rehearse(paths, given)
         on_new = self.store.session.warm if refresh else lambda: None
         delivery = deliver(self.store, paths, given, self.settings.limits, self.path, on_new)
         if not refresh:
             return delivery
         with self.store.writing():
             ran = self.runner.refresh()
-            accounts = account_for(self.store, [each.reading for each in delivery.new or delivery.known])
+            accounts = account_for(self.store, delivery.readings)
         return replace(delivery, accounts=accounts, runs=ran)
+
+    def _rehearse(self, paths: Sequence[str | Path], flags: Flags) -> Delivery:
+        with twin_of(self.store.location) as folder:
+            twin = FolderStore(folder, self.store.session)
+            delivery = deliver(twin, paths, flags, self.settings.limits, self.path, twin.session.warm)
+            Runner(twin, self.settings).run_stages(SETTLING)
+            return replace(delivery, accounts=account_for(twin, delivery.readings))
 
     def refresh(self, *, full: bool = False) -> list[Ran]:
         """Run what is stale and nothing else, or with `full` rebuild everything from Bronze. Returns what ran."""
@@ -110,10 +125,36 @@ class Lake:
 
     def table(self, name: str, format: Format = "spark") -> Any:
         """A table or view, such as `gold.acreage`, as it is now."""
-        relations = {each.name: each for each in self.relations()}
-        if (relation := relations.get(name.lower())) is None:
-            raise AcrelakeError(f"There is no table {name}; the tables are {', '.join(relations)}.")
+        relation = self.relation(name)
         return self.store.frame(relation) if format == "spark" else self.sql(f"SELECT * FROM {relation.name}", format)
+
+    def trace(self, target: str | Path, *, season: int | None = None, operation: str | None = None) -> Trail:
+        """Follow a field's numbers back to their payloads, or say what became of a file, a device or a delivery."""
+        return Tracer(self.opened(), self.settings).trace(str(target), season, operation)
+
+    def verify(self, head: str | None = None) -> Verdict:
+        """Check the ledger's chain, Bronze's bytes, and that every record is accounted for."""
+        with self.opened().writing():  # A delivery that is half landed would look like tampering.
+            return verify(self.store, self.settings, head)
+
+    def export(
+        self, what: str, target: str | Path | None = None, *, format: str | None = None, season: int | None = None
+    ) -> Exported:
+        """Write a table, a query, `boundaries`, `fsa-578` or `spray-records` to a path or a URL."""
+        return export(self, what, target and str(target), format, season)
+
+    def report(self, target: str | Path = "report.html", *, season: int | None = None) -> str:
+        """Write the report, of the newest season unless one is named, and return where."""
+        from ..report.page import write_report
+
+        write_report(self, str(target), season)
+        return str(target)
+
+    def relation(self, name: str) -> Table | View:
+        relations = {each.name: each for each in self.relations()}
+        if name.lower() not in relations:
+            raise AcrelakeError(f"There is no table {name}; the tables are {', '.join(relations)}.")
+        return relations[name.lower()]
 
     def relations(self) -> list[Table | View]:
         """Every table and view that can be queried now."""

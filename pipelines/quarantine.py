@@ -34,10 +34,9 @@ class Quarantine:
         rows = self._held(
             columns, reason, file, "ORDER BY reading, kind, record" + (f" LIMIT {int(limit)}" if limit else "")
         )
-        known = readings.numbered(self._lake.store, set(rows["reading"]))
-        paths = {part.payload_id: each.path for reading in known for each in reading.files for part in each.parts}
-        name = pl.col("payload_id").replace_strict(paths, return_dtype=pl.String)
-        return rows.select(name.alias("file"), "record", "kind", "reasons", "detail", "payload_id")
+        files = readings.files_of(self._lake.store, set(rows["reading"]))
+        named = rows.join(files, on=["reading", "payload_id"], how="left", maintain_order="left")
+        return named.select("file", "record", "kind", "reasons", "detail", "payload_id")
 
     def replay(self, reason: str | None = None, file: str | None = None, **flags: Any) -> Accounts:
         """Read their documents again from Bronze, with today's readers and any flags that `Lake.ingest` takes."""
@@ -80,8 +79,7 @@ class Quarantine:
     def _readings_of(self, file: str | None) -> set[int] | None:
         if file is None:
             return None
-        known = readings.current(self._lake.opened()).values()
-        found = {each.reading for each in known if file in each.payload_ids or any(file in f.path for f in each.files)}
+        found = {each.reading for each in readings.named(self._lake.opened(), file)}
         if not found:
             raise AcrelakeError(f"No file in the lake has {file!r} in its name; `acrelake quarantine list` shows them.")
         return found

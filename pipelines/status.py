@@ -11,6 +11,7 @@ from ..silver.accounts import Hold, holds
 from ..storage.store import Store
 from . import experiments
 from .graph import STAGES
+from .signals import Signal, signals
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,11 @@ class Standing:
 class Status:
     targets: list[Standing]
     quarantine: list[Hold]
+    signals: list[Signal]
+
+    @property
+    def alerts(self) -> list[str]:
+        return [each.name for each in self.signals if each.alerting]
 
     @property
     def stale(self) -> list[str]:
@@ -55,4 +61,6 @@ def standings(store: Store, settings: Settings) -> list[Standing]:
 
 
 def status(store: Store, settings: Settings) -> Status:
-    return Status(standings(store, settings), holds(store))
+    targets = standings(store, settings)
+    behind = [each.experiment_id for each in targets if each.stale and each.experiment_id]
+    return Status(targets, holds(store), list(signals(store, settings.health, behind)))

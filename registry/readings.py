@@ -7,6 +7,7 @@ its number, and so its place in the order of arrival, when other flags replace i
 from collections.abc import Collection, Iterable
 from datetime import datetime
 
+import polars as pl
 from pydantic import BaseModel
 
 from ..conf.flags import Flags
@@ -62,6 +63,35 @@ def numbered(store: Store, numbers: Collection[int]) -> list[Reading]:
     """The readings with these numbers."""
     known = current(store, [f'"reading": {number},' for number in numbers])
     return [known[number] for number in sorted(numbers)]
+
+
+def ever(store: Store) -> list[Reading]:
+    """Every form that every reading has had."""
+    return [
+        Reading.model_validate(each) for entry in audit.entries(store, ACTIONS) for each in entry.detail["readings"]
+    ]
+
+
+def named(store: Store, name: str) -> list[Reading]:
+    """The readings with this delivery or payload id, or with this in the name of a file."""
+    known = current(store).values()
+    return [
+        each
+        for each in known
+        if name in (each.delivery_id, *each.payload_ids) or any(name in f.path for f in each.files)
+    ]
+
+
+def files_of(store: Store, numbers: Collection[int]) -> pl.DataFrame:
+    """For each `reading` and `payload_id` of these readings, its `file` and `delivery_id`."""
+    rows = [
+        (each.reading, part.payload_id, file.path, each.delivery_id)
+        for each in numbered(store, numbers)
+        for file in each.files
+        for part in file.parts
+    ]
+    schema = {"reading": pl.Int64, "payload_id": pl.String, "file": pl.String, "delivery_id": pl.String}
+    return pl.DataFrame(rows, schema, orient="row").unique(["reading", "payload_id"], keep="first")
 
 
 def reconcile(new: Reading, earlier: list[Reading]) -> tuple[Reading, list[Reading]]:

@@ -7,7 +7,7 @@ AUDIT = Table(
     "an entry in the hash-chained ledger: a delivery with its flags, or a command",
     (
         Column("entry", "long", "Counts from 1, without gaps"),
-        Column("action", "string", "deliver, replay, discard, retire, register or reanchor"),
+        Column("action", "string", "deliver, manifest, replay, discard, retire, register or reanchor"),
         Column("actor", "string", "The user who ran the command"),
         Column("recorded_at", "timestamp", "When"),
         Column("detail", "string", "JSON: all that is needed to do it again"),

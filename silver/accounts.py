@@ -4,6 +4,8 @@ from collections import Counter, defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
+import polars as pl
+
 from ..registry.tables import BOUNDARIES
 from ..storage.store import Store
 from .reasons import HARMLESS
@@ -14,6 +16,12 @@ _SETTLED = {
     "telemetry": "SELECT state, count(*) AS n FROM silver.fixes WHERE {chosen} GROUP BY state",
     "boundary": "SELECT 'committed' AS state, count(*) AS n FROM registry.boundaries WHERE {chosen}",
 }
+FIX_FATES = ", ".join(
+    f"count(CASE WHEN state = '{each}' THEN 1 END) AS {each}"
+    for each in ("committed", "duplicate", "held", "discarded")
+)
+ALARMING = " AND ".join(f"NOT array_contains(reasons, '{reason}')" for reason in sorted(HARMLESS))
+"""A SQL condition on `silver.quarantine`."""
 _FILES_NAMED = 20
 _RELATIONS = (VALIDATED, FIXES, BOUNDARIES, QUARANTINE)
 
@@ -92,3 +100,10 @@ def account_for(store: Store, readings: Collection[int] | None = None) -> Accoun
         for kind, count in sorted(states.items())
     }
     return Accounts(kinds, holds(store, readings), notes["detail"].to_list())
+
+
+def by_device(store: Store, readings: Collection[int]) -> pl.DataFrame:
+    """What became of each device's fixes that met their contract."""
+    return store.sql(
+        f"SELECT device_id, {FIX_FATES} FROM silver.fixes WHERE {of_readings(readings)} GROUP BY 1", _RELATIONS
+    )

@@ -40,8 +40,13 @@ class Origin:
 def validate(document: Document, origin: Origin, context: Context) -> Iterator[pl.DataFrame]:
     """No content stops a job: whatever a reader chokes on is held, and what it gave before that stands."""
     try:
+        silent = document.start is None
         for finding in readers.read(document):
-            yield from list(rows_of(finding, origin, context))
+            for rows in list(rows_of(finding, origin, context)):
+                silent = False
+                yield rows
+        if silent:
+            yield from rows_of(Note(f"{document.name} holds no records"), origin, context)
     except (MemoryError, ImportError):
         raise
     except (Exception, pl.exceptions.PanicException) as error:

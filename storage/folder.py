@@ -48,6 +48,7 @@ class FolderStore:
 
     def __init__(self, root: Path, session: Session) -> None:
         self.root, self.session = root, session
+        self.location = str(root)
         self._stamp = root / HOUSEKEEPING / "format"
         self._lock = FileLock(root / HOUSEKEEPING / "writer.lock")
         self._tables: dict[str, DeltaFiles] = {}
@@ -132,6 +133,9 @@ class FolderStore:
                     self._files(table).latest() or DeltaFiles(table, Path(scratch, table.name)).create(table.struct)
                 ),
             )
+
+    def stream(self, query: str, relations: Sequence[Table | View]) -> Iterator[pl.DataFrame]:
+        yield self.sql(query, relations)
 
     def append(self, table: Table, rows: pl.DataFrame) -> None:
         self._files(table).commit(table.struct, self._write(table, rows)[1], [])

@@ -35,8 +35,9 @@ def test_a_forage_harvesters_season_matches_its_terminal_and_never_doubles(real,
     assert swept == pytest.approx(TERMINAL_M2, rel=0.07)
     assert sum(swept.values()) == pytest.approx(7_108, rel=0.02)
 
+    entries = rows(lake, "SELECT count(*) FROM registry.audit")
     again = lake.ingest(export, shutil.make_archive(str(tmp_path / "another name"), "zip", export))
-    assert (again.new, again.runs, rows(lake, "SELECT count(*) FROM registry.audit")) == ([], [], [(1,)])
+    assert (again.new, again.runs, rows(lake, "SELECT count(*) FROM registry.audit")) == ([], [], entries)
 
     events = "SELECT count(*), min(event_at) FROM silver.events"
     ((count, first),) = rows(lake, events)

@@ -1,6 +1,7 @@
 """The root command, and the options that commands share."""
 
 import logging
+from enum import StrEnum
 from importlib.metadata import version
 from typing import Annotated
 
@@ -22,16 +23,29 @@ LakePath = Annotated[
 ]
 
 
+class Logs(StrEnum):
+    text = "text"
+    json = "json"
+
+
 @app.callback(invoke_without_command=True)
 def _root(
     context: typer.Context,
     lake: LakePath = None,
     verbose: Annotated[bool, typer.Option("--verbose", "-v", help="Show the traceback of a failure.")] = False,
+    logs: Annotated[Logs, typer.Option("--log-format", envvar="ACRELAKE_LOG_FORMAT", help="Of stderr.")] = Logs.text,
     show_version: Annotated[bool, typer.Option("--version", help="Show the version.")] = False,
 ) -> None:
     context.obj = lake
-    if verbose:
-        logging.getLogger("acrelake").setLevel(logging.DEBUG)
+    handler, log = logging.StreamHandler(), logging.getLogger("acrelake")
+    if logs == Logs.json:
+        from pythonjsonlogger.json import JsonFormatter
+
+        handler.setFormatter(
+            JsonFormatter(["levelname", "message"], rename_fields={"levelname": "level"}, timestamp=True)
+        )
+    log.handlers = [handler]
+    log.setLevel(logging.DEBUG if verbose or logs == Logs.json else logging.INFO)
     if show_version:
         print(version("acrelake"))
         raise typer.Exit

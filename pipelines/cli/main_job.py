@@ -1,8 +1,6 @@
-"""`demo`, `ingest`, `refresh`, `status` and `sql`."""
+"""`demo`, `ingest`, `refresh` and `sql`."""
 
-import json
 import sys
-from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
@@ -24,7 +22,7 @@ from .flags import (
     TimeZone,
     given,
 )
-from .output import Format, FormatOption, counted, finish, print_accounts, print_holds, print_rows, say
+from .output import Format, FormatOption, counted, finish, print_accounts, print_rows, say
 
 commands = typer.Typer()
 
@@ -62,23 +60,25 @@ def ingest(
     animal: Animal = None,
     date_order: DateOrder = None,
     no_refresh: Annotated[bool, typer.Option("--no-refresh", help="Only land the files.")] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Say what would become of them; write nothing.")] = False,
     strict: Annotated[bool, typer.Option("--strict", help="Exit with 1 if anything but IN_TRANSIT is held.")] = False,
     lake: LakePath = None,
 ) -> None:
     """Land files, refresh, and say what became of every record. Flags say what a file leaves out."""
-    delivery = open_lake(context, lake).ingest(*paths, refresh=not no_refresh, **given(context))
-    _print_delivery(delivery)
+    delivery = open_lake(context, lake).ingest(*paths, refresh=not no_refresh, dry_run=dry_run, **given(context))
+    _print_delivery(delivery, dry_run)
     finish(delivery.runs)
     if strict and delivery.accounts and any(hold.alarming for hold in delivery.accounts.holds):
         print("Records are held, and --strict allows none; see `acrelake quarantine list`.", file=sys.stderr)
         raise typer.Exit(1)
 
 
-def _print_delivery(delivery: Delivery) -> None:
+def _print_delivery(delivery: Delivery, dry_run: bool) -> None:
     known = counted(len(delivery.known), "document")
     if delivery.new:
         also = f"; {known} already in the lake" if delivery.known else ""
-        say(f"Delivery {delivery.delivery_id}: {counted(len(delivery.new), 'document')}{also}")
+        label = "Dry run, nothing written" if dry_run else f"Delivery {delivery.delivery_id}"
+        say(f"{label}: {counted(len(delivery.new), 'document')}{also}")
     else:
         say(f"Nothing changed: {known} already in the lake" + (", as follows" if delivery.accounts else ""))
     if delivery.accounts:
@@ -101,26 +101,6 @@ def refresh(
     if not runs:
         say("Everything is fresh")
     finish(runs)
-
-
-@commands.command()
-def status(
-    context: typer.Context,
-    as_json: Annotated[bool, typer.Option("--json", help="For programs.")] = False,
-    lake: LakePath = None,
-) -> None:
-    """Say what is stale and why, and what is held."""
-    found = open_lake(context, lake).status()
-    if as_json:
-        print(json.dumps({"stale": found.stale} | asdict(found), indent=2))
-        return
-    for each in found.targets:
-        if each.stale:
-            name = f"{each.target} (experiment {each.experiment_id})" if each.experiment_id else each.target
-            say(f"{name} is stale: {'; '.join(each.reasons)}")
-    say("`acrelake refresh` runs them" if found.stale else "Everything is fresh")
-    say("In quarantine:" if found.quarantine else "Nothing is in quarantine")
-    print_holds(found.quarantine)
 
 
 @commands.command()

@@ -5,16 +5,16 @@ import shutil
 import sys
 from collections.abc import Iterable
 from enum import StrEnum
-from typing import Annotated, Any
+from typing import Annotated
 
 import polars as pl
 import typer
 
+from ...report.plain import as_plain, cell
 from ...silver.accounts import Accounts, Hold
 from ...silver.reasons import ADVICE
 from ..runner import Ran
 
-_ISO_UTC = "%Y-%m-%dT%H:%M:%S%.fZ"
 _NOUNS = {"telemetry": "telemetry record", "boundary": "boundary", "file": "unread file"}
 _NOTES_SHOWN = 10
 
@@ -34,7 +34,7 @@ def say(text: str) -> None:
 
 
 def print_rows(rows: pl.DataFrame, format: Format = Format.table) -> None:
-    rows = rows.select(_plain(column, format) for column in rows)
+    rows = as_plain(rows, keep_lists=format == Format.json)
     if format == Format.json:
         print(rows.write_json())
     elif format == Format.csv:
@@ -43,32 +43,11 @@ def print_rows(rows: pl.DataFrame, format: Format = Format.table) -> None:
         _print_table(rows)
 
 
-def _plain(column: pl.Series, format: Format) -> pl.Series:
-    """Times in ISO 8601 UTC, geometry as WKT, and other bytes as hexadecimal."""
-    if isinstance(column.dtype, pl.Datetime):
-        return column.dt.convert_time_zone("UTC").dt.to_string(_ISO_UTC)
-    if column.dtype == pl.Binary and column.name in ("geometry", "footprint"):
-        import shapely
-
-        shapes = shapely.from_wkb(column.to_numpy(), on_invalid="ignore")
-        return pl.Series(column.name, shapely.to_wkt(shapes, rounding_precision=9).tolist(), pl.String)
-    if column.dtype == pl.Binary:
-        return column.bin.encode("hex")
-    if column.dtype == pl.Duration:
-        return column.dt.to_string("iso")
-    if column.dtype.is_decimal():
-        return column.cast(pl.Float64)
-    if column.dtype.is_nested() and format != Format.json:
-        encoded = column.rename("v").to_frame().to_struct().struct.json_encode()
-        return encoded.str.strip_prefix('{"v":').str.strip_suffix("}").replace("null", None).rename(column.name)
-    return column
-
-
 def _print_table(rows: pl.DataFrame) -> None:
     widest = max(60, shutil.get_terminal_size((200, 0)).columns // 2)
     columns = []
     for column in rows:
-        cells = [column.name, *(_cell(value, column.name, widest) for value in column)]
+        cells = [column.name, *(_shortened(cell(value, column.name), widest) for value in column)]
         width = max(map(len, cells))
         cells.insert(1, "-" * width)
         columns.append([cell.rjust(width) if column.dtype.is_numeric() else cell.ljust(width) for cell in cells])
@@ -76,11 +55,7 @@ def _print_table(rows: pl.DataFrame) -> None:
         say("  ".join(line).rstrip())
 
 
-def _cell(value: Any, name: str, widest: int) -> str:
-    if isinstance(value, float):
-        degrees = re.search("longitude|latitude|west|south|east|north", name)
-        return f"{value:.7f}" if degrees else f"{value:,.2f}" if abs(value) >= 0.1 or not value else f"{value:.3g}"
-    text = "" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
+def _shortened(text: str, widest: int) -> str:
     return text if len(text) <= widest else text[: widest - 3] + "..."
 
 

@@ -1,0 +1,124 @@
+"""Check that the lake is what its ledger says: the chain, Bronze's bytes, and the account of every record."""
+
+import hashlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import polars as pl
+
+from ..bronze.tables import PAYLOADS
+from ..conf.settings import Settings
+from ..registry import readings
+from ..registry.audit import entry_hash
+from ..registry.deliveries import DELIVERIES
+from ..registry.runs import cause
+from ..registry.tables import AUDIT, RUNS
+from ..silver.accounts import Account, account_for
+from ..silver.tables import VALIDATED
+from ..storage.store import Store
+from ..storage.tables import Column, Table
+from .status import standings
+
+_HASHED = Table(
+    "hashed",
+    "a payload",
+    (
+        *(column for column in PAYLOADS.columns if column.name in ("payload_id", "path", "part")),
+        Column("intact", "boolean", "Its body has that hash"),
+    ),
+)
+
+
+@dataclass(frozen=True)
+class Verdict:
+    problems: list[str]
+    entries: int
+    head: str | None
+    """The newest entry's hash. Kept outside the lake, it lets a later check catch a ledger that was rewritten whole."""
+    payloads: int
+    records: int | None
+    """None when the lake is stale, since its records are then still on their way."""
+
+    @property
+    def ok(self) -> bool:
+        return not self.problems
+
+
+def verify(store: Store, settings: Settings, head: str | None = None) -> Verdict:
+    problems, ledger, hashed, records = [], AUDIT.of([]), _HASHED.of([]), None
+    checking = AUDIT.name
+    try:
+        ledger = store.rows(AUDIT).sort("entry")
+        problems += _broken_links(ledger, store.highest(RUNS, "through_entry"), head)
+        checking = PAYLOADS.name
+        hashed = store.summarise(PAYLOADS, None, _hashed, _HASHED)
+        problems += _changed_payloads(hashed)
+        checking = AUDIT.name
+        problems += _unmatched_payloads(store, hashed)
+        checking = "Silver"
+        if not any(each.stale and not each.experiment_id for each in standings(store, settings)):
+            accounts = account_for(store).kinds
+            records = sum(each.records for each in accounts.values())
+            problems += _unaccounted(store, accounts, ledger)
+    except (Exception, pl.exceptions.PanicException) as error:
+        problems.append(f"{checking} cannot be read, so a file of it was changed or removed: {cause(error)}")
+    return Verdict(problems, ledger.height, ledger["hash"][-1] if ledger.height else None, hashed.height, records)
+
+
+def _broken_links(ledger: pl.DataFrame, seen_by_runs: int, head: str | None) -> Iterator[str]:
+    number, previous = 0, ""
+    for row in ledger.iter_rows(named=True):
+        if row["entry"] > number + 1:
+            yield _missing(number + 1, row["entry"] - 1)
+        elif row["entry"] <= number:
+            yield f"registry.audit has entry {row['entry']} twice"
+        elif row["previous_hash"] != previous:
+            yield f"registry.audit entry {row['entry']} does not follow from entry {number}: one was rewritten"
+        if entry_hash(row) != row["hash"]:
+            yield f"registry.audit entry {row['entry']} ({row['action']}) was changed"
+        number, previous = row["entry"], row["hash"]
+    if seen_by_runs > number:  # The chain cannot show that its own end was cut off.
+        yield _missing(number + 1, seen_by_runs)
+    if head and head not in ledger["hash"]:
+        yield f"registry.audit has no entry with the hash {head}: it was cut short or rewritten"
+
+
+def _missing(first: int, last: int) -> str:
+    return f"registry.audit {f'entry {first} was' if first == last else f'entries {first} to {last} were'} removed"
+
+
+def _hashed(payloads: pl.DataFrame) -> Iterator[pl.DataFrame]:
+    hashes = pl.Series([hashlib.sha256(body or b"").hexdigest() for body in payloads["body"]], dtype=pl.String)
+    yield payloads.with_columns(intact=pl.col("payload_id").eq_missing(hashes))
+
+
+def _changed_payloads(hashed: pl.DataFrame) -> Iterator[str]:
+    for row in hashed.filter(~pl.col("intact")).iter_rows(named=True):
+        yield f"bronze.payloads {row['payload_id']} (part {row['part']} of {row['path']}) was changed"
+    for row in hashed.filter(~pl.col("payload_id").is_first_distinct()).iter_rows(named=True):
+        yield f"bronze.payloads has {row['payload_id']} ({row['path']}) twice"
+
+
+def _unmatched_payloads(store: Store, hashed: pl.DataFrame) -> Iterator[str]:
+    delivered = {
+        part.payload_id: file.path for each in readings.ever(store) for file in each.files for part in file.parts
+    }
+    landed = dict(hashed.select("payload_id", "path").rows())
+    for payload_id in sorted(delivered.keys() - landed.keys()):
+        yield f"bronze.payloads {payload_id} (of {delivered[payload_id]}) was removed"
+    for path in sorted({str(landed[payload_id]) for payload_id in landed.keys() - delivered.keys()}):
+        yield f"registry.audit has no entry for {path} in Bronze: it was removed, or the ingest was cut off"
+
+
+def _unaccounted(store: Store, accounts: dict[str, Account], ledger: pl.DataFrame) -> Iterator[str]:
+    known = readings.current(store)
+    for kind, each in accounts.items():
+        if lost := each.records - each.committed - each.duplicate - each.quarantined - each.discarded:
+            amiss = f"{abs(lost):,} {kind} records too {'few' if lost > 0 else 'many'}"
+            yield f"Silver has {amiss}; `refresh --full` rebuilds it"
+    read = set(store.sql("SELECT DISTINCT reading FROM silver.validated", [VALIDATED])["reading"])
+    for number in sorted(known.keys() - read):
+        yield f"silver.validated has nothing of {known[number].name}; `refresh --full` rebuilds it"
+    manifests = ledger.filter(action="manifest")["detail"].str.json_path_match("$.delivery_id")
+    for delivery_id in sorted(set(store.rows(DELIVERIES, columns=["delivery_id"])["delivery_id"]) - set(manifests)):
+        yield f"registry.audit has lost the manifest entry of delivery {delivery_id}"

@@ -1,0 +1,1 @@
+"""What people look at: exports and the report."""

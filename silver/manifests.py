@@ -1,0 +1,68 @@
+"""The facts about some readings that a delivery's manifest records."""
+
+from collections.abc import Callable, Collection
+from dataclasses import asdict
+from typing import Any
+
+from ..registry.tables import BOUNDARIES
+from ..storage.store import Store
+from ..storage.tables import Among
+from .accounts import account_for, of_readings
+from .outlines import SHARD
+from .tables import FIXES, IDENTITY, VALIDATED
+from .validation import unpack
+
+Facts = dict[str, Any]
+
+
+def describe(store: Store, readings: Collection[int]) -> dict[str, Facts]:
+    """By kind of record."""
+    query = f"SELECT kind, max(contract) FROM silver.validated WHERE {of_readings(readings)} GROUP BY kind"
+    contracts = dict(store.sql(query, [VALIDATED]).rows())
+    return {
+        kind: asdict(account)
+        | {"contract": contracts[kind]}
+        | (_FACTS[kind](store, readings) if kind in _FACTS else {})
+        for kind, account in account_for(store, readings).kinds.items()
+    }
+
+
+def _of_fixes(store: Store, readings: Collection[int]) -> Facts:
+    repeat = "(state = 'duplicate' OR coalesce(array_contains(reasons, 'CONFLICTING_RESUBMISSION'), false))"
+    own = f"silver.fixes WHERE {of_readings(readings)}"
+    by_crs = store.sql(
+        f"""SELECT source_crs, count(*) AS fixes, count(CASE WHEN NOT {repeat} THEN 1 END) AS firsts,
+            sum(CASE WHEN state = 'committed' THEN distance_m * width_m END) AS swept_m2
+        FROM {own} GROUP BY source_crs ORDER BY source_crs""",
+        [FIXES],
+    )
+    # Counting distinct keys outright would hold them all in memory. Only repeats need looking up, and they are few.
+    key = ", ".join(
+        f"coalesce({name}, '') AS {name}" if name == "section" else name for name in (c.name for c in IDENTITY)
+    )
+    same = " AND ".join(f"later.{column.name} = first.{column.name}" for column in IDENTITY)
+    known_before = f"""SELECT count(*) FROM (SELECT DISTINCT {key} FROM {own} AND {repeat}) later
+        LEFT ANTI JOIN (SELECT {key} FROM {own} AND NOT {repeat}) first ON {same}"""
+    firsts = int(by_crs["firsts"].sum())
+    return {
+        "distinct_keys": firsts + (store.sql(known_before, [FIXES]).item() if firsts < by_crs["fixes"].sum() else 0),
+        "crs_mix": dict(by_crs.select("source_crs", "fixes").rows()),
+        "totals": {"swept_m2": round(by_crs["swept_m2"].sum(), 1) if by_crs["swept_m2"].count() else None},
+    }
+
+
+def _of_outlines(store: Store, readings: Collection[int]) -> Facts:
+    pieces = store.rows(VALIDATED, Among("shard", [SHARD]), ["reading", "body"])
+    bodies = pieces.filter(pieces["reading"].is_in(list(readings)))["body"]
+    if bodies.is_empty():
+        return {}
+    outlines = unpack(bodies)
+    revisions = store.rows(BOUNDARIES, Among("reading", readings), ["area_m2"])
+    return {
+        "distinct_keys": outlines["source_id"].drop_nulls().n_unique() + outlines["source_id"].null_count(),
+        "crs_mix": dict(outlines["source_crs"].value_counts().sort("source_crs").rows()),
+        "totals": {"area_m2": round(revisions["area_m2"].sum(), 1)},
+    }
+
+
+_FACTS: dict[str, Callable[[Store, Collection[int]], Facts]] = {"telemetry": _of_fixes, "boundary": _of_outlines}

@@ -1,0 +1,6 @@
+"""Users' text in a query that `Store.sql` runs."""
+
+
+def text(value: str) -> str:
+    """A standard SQL string, in which only the quote is special."""
+    return "'" + value.replace("'", "''") + "'"
