@@ -1,0 +1,37 @@
+"""`silver.observations`, for the UTC days whose submissions changed."""
+
+from collections.abc import Iterator
+from functools import partial
+
+from pyspark.sql import functions as F
+
+from ...silver.herd.register import Register
+from ...silver.herd.settling import settle_days
+from ...silver.herd.tables import OBSERVATIONS, RESUBMISSIONS, SUBMISSIONS
+from ...silver.tables import VALIDATED
+from ...storage.store import Mapped
+from ..regrouping import widened
+from ..stage import Output, Work
+from .submissions import changed_days, shards_of
+
+_DAYS_PER_TASK = 12
+
+
+def build(work: Work) -> Iterator[Output]:
+    arrived = changed_days(work)
+    # Samples near midnight are context for the day next door, and may now be another animal's.
+    placed_anew = widened(set(work.changed(SUBMISSIONS)["day"]) - arrived, back=1, ahead=1)
+    scope = work.scope("day", {*arrived, *placed_anew, *work.changed(RESUBMISSIONS)["day"]})
+    rows = OBSERVATIONS.of([])
+    if shards := shards_of(work, scope):
+        verdict = F.struct("reading", "record", "stands", F.col("modified_at").alias("first_modified_at"))
+        again = work.store.frame(RESUBMISSIONS, scope).where(F.col("source").isNotNull())
+        days = (
+            work.store.frame(VALIDATED, shards)
+            .repartition(work.tasks(len(shards.values), _DAYS_PER_TASK), "day")
+            .groupBy("day")
+            .agg(F.collect_list("body").alias("bodies"))
+            .join(again.groupBy("day").agg(F.collect_list(verdict).alias("resubmissions")), "day", "left")
+        )
+        rows = Mapped(days, partial(settle_days, register=Register.of(work.store), metrics=work.settings.metrics))
+    yield Output(OBSERVATIONS, rows, scope)

@@ -1,0 +1,22 @@
+"""The reference tables that have a new or replaced file. They are small, so each is settled whole, on the driver."""
+
+from collections.abc import Iterator
+
+from ...silver.references import REFERENCES
+from ...silver.references.declaration import REFERENCE_ROWS
+from ...silver.references.editions import settle
+from ...silver.tables import VALIDATED
+from ...silver.validation import unpack
+from ...storage.tables import Among
+from ..stage import Output, Work
+
+
+def build(work: Work) -> Iterator[Output]:
+    changed = set(work.changed(VALIDATED)["kind"])
+    for reference in REFERENCES:
+        if work.rebuild or reference.kind in changed:
+            bodies = work.store.rows(VALIDATED, Among("shard", [reference.name]), ["body"])["body"]
+            empty = reference.table.of([]), REFERENCE_ROWS.of([])
+            standing, fates = settle(reference, unpack(bodies)) if len(bodies) else empty
+            yield Output(reference.table, standing, None)
+            yield Output(REFERENCE_ROWS, fates, Among("kind", [reference.kind]))

@@ -1,0 +1,66 @@
+"""`silver.submissions`, for the days that have new pieces, or records of an animal or device whose entry changed."""
+
+from collections.abc import Iterator
+from datetime import date
+from functools import partial
+
+import polars as pl
+
+from ...registry import changes
+from ...silver.herd.register import Register
+from ...silver.herd.settling import submissions
+from ...silver.herd.tables import KIND, SUBMISSIONS
+from ...silver.references.herd import ANIMALS, ASSIGNMENTS, LOCATIONS
+from ...silver.tables import VALIDATED
+from ...storage.tables import Among, Table
+from ..stage import Output, Work
+
+_DAYS = Table("days", "a day", SUBMISSIONS.columns[:1])
+
+
+def build(work: Work) -> Iterator[Output]:
+    register = Register.of(work.store)
+    scope = work.scope("day", changed_days(work) | (set() if work.rebuild else _days_affected(work, register)))
+    rows = SUBMISSIONS.of([])
+    if shards := shards_of(work, scope):
+        rows = work.store.map_rows(VALIDATED, shards, ["day", "body"], partial(submissions, register=register))
+    yield Output(SUBMISSIONS, rows, scope)
+
+
+def changed_days(work: Work) -> set[date]:
+    return set(_day(work.changed(VALIDATED)["shard"]))
+
+
+def shards_of(work: Work, days: Among | None) -> Among | None:
+    """The shards that these days have, or None if they have none."""
+    shards = changes.slices(work.store, VALIDATED).filter(kind=KIND)["shard"].unique()
+    shards = shards if days is None else shards.filter(_day(shards).is_in(list(days.values)))
+    return Among("shard", set(shards)) if len(shards) else None
+
+
+def _day(shards: pl.Series) -> pl.Series:
+    return shards.str.to_date("herd/%Y-%m-%d")
+
+
+def _days_affected(work: Work, register: Register) -> set[date]:
+    animals, worn, places = (work.changed(each.table) for each in (ANIMALS, ASSIGNMENTS, LOCATIONS))
+    if not (animals.height or worn.height or places.height):
+        return set()
+    # A register that begins or ends bears on every animal there; so do the first assignments, on every device.
+    steady = register.animals.join(animals, on="animal_id", how="anti")
+    opened = animals.join(steady, on="location_id", how="anti")["location_id"]
+    all_devices = places.height or (
+        worn.height and register.assignments.join(worn, on="device_id", how="anti").is_empty()
+    )
+    affected = pl.any_horizontal(
+        pl.col("animal_id").is_in(animals["animal_id"].implode()),
+        pl.col("location_id").is_in(opened.implode()),
+        pl.col("device_id").is_not_null()
+        if all_devices or animals.height
+        else pl.col("device_id").is_in(worn["device_id"].implode()),
+    )
+    return set(
+        work.store.summarise(SUBMISSIONS, None, lambda rows: [rows.filter(affected).select("day").unique()], _DAYS)[
+            "day"
+        ]
+    )

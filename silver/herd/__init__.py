@@ -1,0 +1,1 @@
+"""Animal sensors' statistics, from any reader, to one value for each animal, metric and hour."""

@@ -1,0 +1,215 @@
+"""Statistics from any reader: checked, and gathered into one row for each record.
+
+A reader gives a row for each statistic, with `record`, `animal_id` or `device_id`, `location_id`, `metric`, `unit`,
+`start`, `value` and `incomplete`. ICAR rows also have `duration`, `scheme`, `aggregation`, `source`, `source_id`,
+`modified` and `is_deleted`; an export's have `zone`, and `seconds` if a mapping gave the interval.
+"""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+import polars as pl
+
+from ...conf.herd import Metric
+from ...conf.settings import Settings
+from ..records import Context, Kind, Piece
+from ..rules import Rule, given, keep_given, quoting, sort_out, typed
+from ..times import UTC_TIME, time_rules, with_utc
+from .hashing import statistic_hashes
+from .roll_up import DIP_REACH, HOUR_S
+from .tables import KIND
+
+STATISTIC = ("metric", "start", "seconds", "value", "incomplete")
+_RECORD = ("source", "source_id", "modified_at", "is_deleted", "animal_id", "device_id", "location_id")
+_AN_HOUR = ("PT1H", "PT60M", "PT3600S", "PT1H0M", "PT1H0M0S", "P0DT1H", "P0DT1H0M0S", "1H")
+
+
+def of_metric(metrics: Mapping[str, Metric], field: str) -> pl.Expr:
+    """A setting of each row's metric; null for an unknown one."""
+    return pl.col("metric").replace_strict({name: getattr(each, field) for name, each in metrics.items()}, default=None)
+
+
+def check(rows: pl.DataFrame, context: Context) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """The sound records, each with its `content_hash` and `statistics`; and the others, with all their problems."""
+    is_icar = "source_id" in rows.schema
+    zone = context.flags.timezone if is_icar else rows["zone"][0]
+    rows = rows.with_columns(animal=pl.coalesce("animal_id", "device_id"))
+    rows = keep_given(rows, ["animal", "metric", "unit", "value", "start"])
+    rows = with_utc(rows.with_columns(typed(rows, "value", pl.Float64())), "start", zone)
+    rows = rows.with_columns(
+        of_metric(context.settings.metrics, field).alias(f"its {field}")
+        for field in ("unit", "aggregation", "low", "high")
+    )
+    rows, own_rules = _as_resources(rows, context) if is_icar else _as_samples(rows, context)
+    rows = rows.with_columns(repeated=rows.select("record", "metric", "start").is_duplicated())
+    rules = [*context.contracts[KIND].rules, *_metric_rules()]
+    rules += time_rules("start", zone, context.received_at, context.settings.clock)
+    # A retraction need say no more than what it retracts.
+    rules = [replace(rule, broken=rule.broken & ~pl.col("is_deleted")) for rule in rules] + own_rules
+    sound, faults = sort_out(rows, rules)
+    if faults.height:
+        sound = sound.join(faults, on="record", how="anti", maintain_order="left")
+        faults = faults.group_by("record", maintain_order=True).agg(
+            pl.col("reasons").explode().unique().sort(),
+            pl.col("detail").str.split("; ").explode().unique(maintain_order=True).head(50).str.join("; "),
+        )
+    records = (
+        sound.with_columns(statistic_hashes(sound))
+        .group_by("record", maintain_order=True)
+        .agg(
+            pl.first(*_RECORD),
+            pl.sum("content_hash"),
+            statistics=pl.struct(STATISTIC),
+            starts_at=pl.min("start"),
+            ends_at=pl.max("start"),
+        )
+    )
+    return records.with_columns(pl.col("source_id").fill_null(pl.col("content_hash").cast(pl.String))), faults
+
+
+def _metric_rules() -> list[Rule]:
+    value, known = pl.col("value"), pl.col("its unit").is_not_null()
+    right_unit = pl.col("unit").str.to_uppercase() == pl.col("its unit").str.to_uppercase()
+    outside = (value < pl.col("its low")) | (value > pl.col("its high"))
+    return [
+        Rule(
+            "UNSUPPORTED_METRIC", ~known & pl.col("metric").is_not_null(), quoting("metric", "is not in the settings")
+        ),
+        Rule("UNIT_MISMATCH", ~right_unit, pl.format("{} is in {}, not {}", "metric", "unit", "its unit")),
+        Rule(
+            "PHYSIOLOGICAL_OUTLIER",
+            outside & right_unit,
+            pl.format(
+                "{} {} is not between {} and {}",
+                "metric",
+                "value",
+                pl.col("its low").round(2),
+                pl.col("its high").round(2),
+            ),
+        ),
+        Rule(
+            "DUPLICATE_STATISTIC",
+            pl.col("repeated") & known & pl.col("start").is_not_null(),
+            pl.format("{} at {} is given twice", "metric", given("start")),
+        ),
+    ]
+
+
+def _as_resources(rows: pl.DataFrame, context: Context) -> tuple[pl.DataFrame, list[Rule]]:
+    stamps = keep_given(rows.select(pl.col("modified").unique()), ["modified"])
+    stamps = with_utc(stamps, "modified", context.flags.timezone)
+    clock = time_rules("modified", context.flags.timezone, context.received_at, context.settings.clock)
+    stamps = stamps.select(
+        *(rule.broken.alias(f"modified {rule.code}") for rule in clock), given("modified"), modified_at="modified"
+    )
+    rows = rows.join(
+        stamps,
+        left_on="modified",
+        right_on="given modified",
+        how="left",
+        nulls_equal=True,
+        coalesce=False,
+        maintain_order="left",
+    )
+    rows = rows.with_columns(
+        seconds=pl.lit(HOUR_S, pl.Int32), scheme_wanted=of_metric(context.settings.metrics, "scheme")
+    )
+    wanted = {"meta.source": "source", "meta.sourceId": "source_id"}
+    always = [
+        Rule("MISSING_FIELD", pl.col(column).is_null(), pl.lit(f"{name} is missing")) for name, column in wanted.items()
+    ]
+    always += [replace(rule, broken=pl.col(f"modified {rule.code}")) for rule in clock]
+    always.append(Rule("INVALID_VALUE", pl.col("bad_flag"), pl.lit("isDeleted or isIncomplete is not true or false")))
+    expected = context.flags.mapping or {}
+    always += [
+        Rule(
+            "SOURCE_MISMATCH",
+            pl.col(column) != pl.lit(str(value)),
+            pl.format(f"{column} {{}} is not {{}}", column, pl.lit(value)),
+        )
+        for column, value in (("source", expected.get("source")), ("location_id", expected.get("location")))
+        if value is not None
+    ]
+    if expected.get("location") is not None:
+        rows = rows.with_columns(pl.col("location_id").fill_null(pl.lit(str(expected["location"]))))
+    duration, aggregation = pl.col("duration"), pl.col("aggregation")
+    live = [
+        Rule("MISSING_FIELD", duration.is_null(), pl.lit("duration is missing")),
+        Rule("UNSUPPORTED_DURATION", ~duration.is_in(_AN_HOUR), pl.format("duration {} is not PT1H", duration)),
+        Rule(
+            "MISALIGNED_WINDOW",
+            pl.col("start").dt.epoch("us") % (HOUR_S * 10**6) != 0,
+            quoting("start", "is not on a UTC hour"),
+        ),
+        Rule(
+            "UNSUPPORTED_METRIC",
+            pl.col("scheme") != pl.col("scheme_wanted"),
+            pl.format("{} is of the scheme {}, not {}", "metric", "scheme", "scheme_wanted"),
+        ),
+        Rule(
+            "UNIT_MISMATCH",
+            aggregation.str.to_lowercase() != pl.col("its aggregation").str.to_lowercase(),
+            pl.format("{} is aggregated as {}, not {}", "metric", aggregation, "its aggregation"),
+        ),
+    ]
+    return rows, always + [replace(rule, broken=rule.broken & ~pl.col("is_deleted")) for rule in live]
+
+
+def _as_samples(rows: pl.DataFrame, context: Context) -> tuple[pl.DataFrame, list[Rule]]:
+    """Each sample gets its series' interval, and bounds to suit it."""
+    series = ("animal", "metric")
+    rows = rows.sort(*series, "start")
+    gap = pl.col("start").diff().dt.total_seconds().over(series)
+    rows = rows.with_columns(gap=pl.when(gap > 0).then(gap))
+    # Dropouts only lengthen gaps, so a low quantile finds the interval.
+    usual = pl.col("gap").quantile(0.25, "lower")
+    found = pl.coalesce(
+        "seconds", pl.when(pl.col("gap").count() >= 3).then(usual).over(series), usual.over("metric"), HOUR_S
+    )
+    seconds = pl.when(found >= 50).then((found / 60).round() * 60).otherwise(found).cast(pl.Int32)
+    rows = rows.with_columns(
+        seconds=seconds,
+        source=pl.lit(None, pl.String),
+        source_id=pl.lit(None, pl.String),
+        modified_at=pl.lit(context.received_at).cast(UTC_TIME),
+        is_deleted=False,
+        incomplete=False,
+    )
+    # Minutes cannot outnumber those of the interval, but steps come in bursts.
+    share = pl.when(pl.col("its unit") == "MIN").then(pl.col("seconds") / HOUR_S).otherwise(1).clip(upper_bound=1)
+    sound_at = pl.when(pl.col("value") >= pl.col("its low")).then("start")
+    nearest = pl.min_horizontal(pl.col("start") - sound_at.forward_fill(), sound_at.backward_fill() - pl.col("start"))
+    drinking = of_metric(context.settings.metrics, "drinking_dips") & (nearest.over(series) <= DIP_REACH)
+    rows = rows.with_columns(
+        (pl.col("its high") * share).alias("its high"), pl.when(drinking).then(0).otherwise("its low").alias("its low")
+    )
+    too_long = pl.format("readings are {} minutes apart, and an hour is the most", pl.col("seconds") // 60)
+    return rows.sort("record"), [Rule("UNSUPPORTED_DURATION", pl.col("seconds") > HOUR_S, too_long)]
+
+
+def pieces(records: pl.DataFrame, settings: Settings) -> Iterator[Piece]:
+    """By UTC day. A bolus's samples near midnight also go to the day next door, so that a dip is seen whole."""
+    start = pl.col("statistics").struct.field("start")
+    first = pl.coalesce("starts_at", "modified_at").dt.date()
+    records = records.with_columns(day=first, is_first_day=True, is_context=False)
+    spanning = (pl.col("ends_at").dt.date() != pl.col("day")).fill_null(False)
+    split = (
+        records.filter(spanning)
+        .explode("statistics")
+        .group_by("record", start.dt.date().fill_null(pl.col("day")).alias("own_day"), maintain_order=True)
+        .agg(pl.exclude("statistics").first(), "statistics")
+        .with_columns(day="own_day", is_first_day=pl.col("day") == pl.col("own_day"))
+    )
+    days = [records.filter(~spanning), split.select(records.columns)]
+    dipping = [name for name, metric in settings.metrics.items() if metric.drinking_dips]
+    boluses = records.filter(pl.col("source").is_null()).filter(
+        pl.col("statistics").list.eval(pl.element().struct.field("metric").is_in(dipping)).list.any()
+    )
+    for shift in (-2 * DIP_REACH, 2 * DIP_REACH):
+        beside = boluses.with_columns(day=(pl.col("starts_at") + shift).dt.date(), is_first_day=False, is_context=True)
+        days.append(beside.filter(pl.col("day") != pl.col("starts_at").dt.date()))
+    for (day,), piece in pl.concat(days).partition_by("day", as_dict=True).items():
+        yield Piece(f"herd/{day}", piece, int(piece["is_first_day"].sum()), day)
+
+
+OBSERVATION = Kind(check, pieces)

@@ -1,0 +1,62 @@
+"""Pieces to `silver.submissions`, and one UTC day's pieces to its hours. Both are Arrow functions."""
+
+from collections.abc import Iterator, Mapping
+from datetime import date
+
+import polars as pl
+
+from ...conf.herd import Metric
+from ..validation import unpack
+from .register import Register
+from .roll_up import roll_up
+
+_HOUR = ["animal_id", "metric", "hour_start"]
+_KEPT = (*_HOUR, "location_id", "device_id", "value", "coverage", "modified_at", "reading", "record", "payload_id")
+
+
+def submissions(pieces: pl.DataFrame, register: Register) -> Iterator[pl.DataFrame]:
+    """`pieces` has the `day` and `body` of rows of `silver.validated`."""
+    held = pl.col("unknown").is_not_null()
+    state = (
+        pl.when("discarded").then(pl.lit("discarded")).when(held).then(pl.lit("held")).otherwise(pl.lit("committed"))
+    )
+    for day in pieces.sort("day").partition_by("day"):
+        records = register.place(unpack(day["body"]).drop("statistics").filter(~pl.col("is_context")))
+        yield records.with_columns(
+            state=state, reasons=pl.when(held).then(pl.lit(["UNKNOWN_ANIMAL"])), detail="unknown"
+        )
+
+
+def settle_days(days: pl.DataFrame, register: Register, metrics: Mapping[str, Metric]) -> Iterator[pl.DataFrame]:
+    """`days` has a row for each: its `day`, the `bodies` of its pieces, and its `resubmissions`."""
+    for index, day in enumerate(days["day"]):
+        row = days.slice(index, 1)
+        again = row["resubmissions"].explode().struct.unnest().drop_nulls("reading")
+        yield hours(unpack(row["bodies"].explode()), again, day, register, metrics)
+
+
+def hours(
+    records: pl.DataFrame, again: pl.DataFrame, day: date, register: Register, metrics: Mapping[str, Metric]
+) -> pl.DataFrame:
+    """The newest revision of each hour. `again` says of resubmitted records whether each `stands`."""
+    records = (
+        register.place(records)
+        .join(again, on=["reading", "record"], how="left")
+        .filter(pl.col("unknown").is_null(), ~pl.col("discarded"), pl.col("stands").fill_null(True))
+        .with_columns(modified_at=pl.coalesce(pl.col("first_modified_at").dt.convert_time_zone("UTC"), "modified_at"))
+    )
+    statistics = records.explode("statistics").unnest("statistics").drop_nulls(["animal_id", "metric", "start"])
+    exported = pl.col("source").is_null()
+    # A retraction that matches no resource empties the hours that it lists, as their newest revision.
+    icar = statistics.filter(~exported).with_columns(
+        hour_start="start",
+        coverage=(~pl.col("incomplete")).cast(pl.Float64),
+        value=pl.when(~pl.col("is_deleted")).then("value"),
+    )
+    revisions = icar.select(*_KEPT, "content_hash")
+    if (samples := statistics.filter(exported)).height:
+        rolled = roll_up(samples, metrics).filter(pl.col("hour_start").dt.date() == day)
+        revisions = pl.concat([revisions, rolled.select(*_KEPT, content_hash=pl.lit(0, pl.Int64))])
+    # The hash settles a tie, so that the order of arrival does not.
+    newest = revisions.sort("modified_at", "content_hash").unique(_HOUR, keep="last")
+    return newest.drop_nulls("value").with_columns(day=day)

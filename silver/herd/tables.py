@@ -1,0 +1,89 @@
+"""Silver's tables of herd data."""
+
+from ...storage.tables import Column, Slices, Table
+
+KIND = "observation"
+
+ANIMAL = Column("animal_id", "string", "The animal")
+LOCATION = Column("location_id", "string", "Her farm or barn; null where neither the file nor the register says")
+METRIC = Column("metric", "string", "One of the `metrics` settings")
+_ORIGIN = (
+    Column("reading", "long", "The document and its flags, as the ledger numbers them"),
+    Column("record", "long", "Its line in a text file, else its place in the document"),
+    Column("payload_id", "string", "The raw payload"),
+)
+_RESOURCE = (
+    Column("day", "date", "A UTC day that it has statistics for"),
+    Column("is_first_day", "boolean", "True once for each record"),
+    Column("source", "string", "ICAR's `meta.source`; null for a row of an export"),
+    Column("source_id", "string", "ICAR's `meta.sourceId`; for a row of an export, its content hash"),
+    Column("content_hash", "long", "Of its animal, location and statistics"),
+    Column("modified_at", "timestamp", "ICAR's `meta.modified`; for a row of an export, its arrival"),
+    Column("is_deleted", "boolean", "It is a retraction"),
+    *_ORIGIN,
+)
+_FATE = (
+    Column("state", "string", "committed, duplicate, held or discarded"),
+    Column("reasons", "array<string>", "Why it is held, or REPLAYED"),
+    Column("detail", "string", "The same in words"),
+)
+
+SUBMISSIONS = Table(
+    "silver.submissions",
+    "an ICAR resource or a row of a sensor export that met its contract, on each UTC day that it covers",
+    (*_RESOURCE, ANIMAL, LOCATION, Column("device_id", "string", "Where a file names only the device"), *_FATE),
+    key="day",
+    indexed=("reading",),
+    slices=Slices(by=("day",), ignoring=("payload_id", "detail")),
+)
+
+RESUBMISSIONS = Table(
+    "silver.resubmissions",
+    "a submission that shares its identity with another; its state here overrides that in `silver.submissions`",
+    (*_RESOURCE, *_FATE, Column("stands", "boolean", "It came first, and has not been retracted")),
+    key="day",
+    indexed=("reading",),
+    slices=Slices(by=("day",), ignoring=("payload_id", "detail")),
+)
+
+OBSERVATIONS = Table(
+    "silver.observations",
+    "an animal, metric and hour, in its newest revision",
+    (
+        ANIMAL,
+        LOCATION,
+        METRIC,
+        Column("hour_start", "timestamp", "On a UTC hour"),
+        Column("value", "double", "The hour's sum or mean, in the metric's unit"),
+        Column("coverage", "double", "The share of the hour that was measured; 0 where ICAR says `isIncomplete`"),
+        Column("device_id", "string", "Where the file names only the device"),
+        Column("day", "date", "The UTC day of `hour_start`"),
+        *_ORIGIN,
+    ),
+    key="day",
+    slices=Slices(by=("day",), ignoring=("device_id", "reading", "record", "payload_id")),
+    rows_per_file=100_000,
+)
+
+FATES_SQL = """
+    SELECT coalesce(again.state, once.state) AS state, count(*) AS n
+    FROM (SELECT reading, record, state FROM silver.submissions WHERE is_first_day AND {chosen}) AS once
+    LEFT JOIN (SELECT reading, record, state FROM silver.resubmissions WHERE is_first_day AND {chosen}) AS again
+        ON once.reading = again.reading AND once.record = again.record
+    GROUP BY 1
+"""
+
+HELD_SQL = "".join(
+    f"""
+    UNION ALL
+    SELECT payload_id, {kind} AS kind, reasons, detail, reading, record,
+        NULL AS event_at, NULL AS longitude, NULL AS latitude
+    FROM {table} WHERE state = 'held' AND {counted}
+    """
+    for table, kind, counted in (
+        (SUBMISSIONS.name, f"'{KIND}'", "is_first_day"),
+        (RESUBMISSIONS.name, f"'{KIND}'", "is_first_day"),
+        ("registry.reference_rows", "kind", "true"),
+    )
+)
+"""The herd's and the reference tables' part of `silver.quarantine`."""

@@ -1,0 +1,127 @@
+"""ICAR ADE observation summaries: a JSON array, JSON Lines, one resource, or a page of `member`s."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+import polars as pl
+import pyarrow as pa
+import pyarrow.json
+
+from ..herd.tables import KIND
+from ..records import Document, Finding, Held, Reader, Records
+from ..rules import typed
+from . import json_text
+
+
+def _texts(*names: str) -> dict[str, pl.DataType]:
+    return dict.fromkeys(names, pl.String())
+
+
+_BLOCK_BYTES = 16 << 20
+_IDENTIFIER = pl.Struct(_texts("id"))
+_STATISTIC = _texts("unit", "aggregation", "startDateTime", "duration", "value", "isIncomplete")
+_RESOURCE = {
+    "location": _IDENTIFIER,
+    "animal": _IDENTIFIER,
+    "meta": pl.Struct(_texts("source", "sourceId", "modified", "isDeleted")),
+    "statistics": pl.List(pl.Struct({"metric": pl.Struct(_texts("scheme", "id")), **_STATISTIC})),
+}
+
+
+def _as_icar_types(name: str, kind: Any) -> pa.DataType:
+    if isinstance(kind, pl.Struct):
+        return pa.struct({field.name: _as_icar_types(field.name, field.dtype) for field in kind.fields})
+    if isinstance(kind, pl.List):
+        return pa.list_(_as_icar_types(name, kind.inner))
+    return {"value": pa.float64(), "isDeleted": pa.bool_(), "isIncomplete": pa.bool_()}.get(name, pa.string())
+
+
+def _parse(lines: bytes, schema: dict[str, pl.DataType]) -> pl.DataFrame:
+    """Arrow reads nested JSON four times as fast as Polars, but refuses a batch for one value of another type."""
+    strict = pa.schema({name: _as_icar_types(name, kind) for name, kind in schema.items()})
+    with suppress(pa.ArrowInvalid):
+        table = pyarrow.json.read_json(
+            pa.BufferReader(lines),
+            pyarrow.json.ReadOptions(use_threads=False, block_size=_BLOCK_BYTES),
+            pyarrow.json.ParseOptions(strict, unexpected_field_behavior="ignore"),
+        )
+        if table.num_rows == lines.count(b"\n"):
+            return pl.DataFrame(table).cast(pl.Schema(schema))
+    return pl.read_ndjson(lines, schema=schema)
+
+
+def _recognises(name: str, head: bytes) -> bool:
+    text = json_text.text_of(head)
+    keys = set(re.findall(r'"(animal|statistics|sourceId|isDeleted)"\s*:', text))
+    return "icarObservationSummary" in text or keys >= {"animal", "statistics"} or keys >= {"sourceId", "isDeleted"}
+
+
+def _is_page(head: bytes) -> bool:
+    return bool(re.search(r'"member"\s*:\s*\[', json_text.text_of(head)))
+
+
+def _takes_parts(head: bytes) -> bool:
+    return json_text.takes_parts(head) and not _is_page(head)
+
+
+def _unwrapped(document: Document) -> Document:
+    """A page's one array holds its resources, but a lone resource's holds its statistics."""
+    if _is_page(document.head):
+        text = "{\n" + json_text.text_of(document.body).lstrip("\ufeff \t\r\n").removeprefix("{")
+    elif not json_text.is_lines(document.head) and json_text.text_of(document.head).lstrip().startswith("{"):
+        text = f"[{json_text.text_of(document.body)}]"
+    else:
+        return document
+    return replace(document, files={document.name: text.encode()}, start=None)
+
+
+def _misshapen(document: Document, broken: Held) -> Held:
+    """A record that is JSON, but has text where ICAR has an object or an array, is told so."""
+    if broken.rows.is_empty():
+        return broken
+    is_json = pl.col("record").is_in(json_text.objects(document, ["resourceType"], KIND)[0]["record"].implode())
+    detail = "animal, location, meta and each metric must be objects, and statistics an array"
+    return Held(
+        KIND,
+        broken.rows.with_columns(
+            reasons=pl.when(is_json).then(pl.lit(["INVALID_VALUE"])).otherwise("reasons"),
+            detail=pl.when(is_json).then(pl.lit(detail)).otherwise("detail"),
+        ),
+    )
+
+
+def _flag(rows: pl.DataFrame, given: str, name: str) -> pl.DataFrame:
+    value = typed(rows, given, pl.Boolean())
+    bad = pl.col("bad_flag") | (value.is_null() & pl.col(given).is_not_null())
+    return rows.with_columns(value.fill_null(False).alias(name), bad_flag=bad).drop(given)
+
+
+def read(document: Document) -> Iterator[Finding]:
+    """A row for each statistic; a resource that has none gives one of nulls."""
+    document = _unwrapped(document)
+    resources, broken = json_text.objects(document, _RESOURCE, KIND, _parse)
+    yield _misshapen(document, broken)
+    meta = pl.col("meta").struct
+    names = {
+        "animal_id": pl.col("animal").struct["id"],
+        "location_id": pl.col("location").struct["id"],
+        "source": meta["source"],
+        "source_id": meta["sourceId"],
+    }
+    rows = resources.select(
+        "record",
+        meta["modified"],
+        meta["isDeleted"],
+        pl.when(pl.col("statistics").list.len() > 0).then("statistics"),
+        device_id=pl.lit(None, pl.String),
+        bad_flag=False,
+        **{name: text.str.strip_chars().replace("", None) for name, text in names.items()},
+    )
+    rows = _flag(rows, "isDeleted", "is_deleted").explode("statistics").unnest("statistics").unnest("metric")
+    yield Records(KIND, _flag(rows, "isIncomplete", "incomplete").rename({"id": "metric", "startDateTime": "start"}))
+
+
+READER = Reader((KIND,), _recognises, read, _takes_parts)

@@ -1,0 +1,89 @@
+"""How a reference table is declared, and the table that accounts for the rows of all of them."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import polars as pl
+
+from ...storage.tables import Column, Slices, Table
+from ..rules import Rule
+
+_ORIGIN = (
+    Column("file_name", "string", "The file that the row came from"),
+    Column("reading", "long", "The reading that brought it"),
+    Column("record", "long", "Its row in that file"),
+    Column("payload_id", "string", "The raw payload"),
+)
+
+REFERENCE_ROWS = Table(
+    "registry.reference_rows",
+    "a row of a reference file that met its contract, with what became of it",
+    (
+        Column("kind", "string", "The reference table, in the singular"),
+        *_ORIGIN,
+        Column("state", "string", "committed (even if corrected since), duplicate, held or discarded"),
+        Column("reasons", "array<string>", "Why it is held"),
+        Column("detail", "string", "The same in words"),
+    ),
+    key="kind",
+)
+
+
+@dataclass(frozen=True)
+class Clash:
+    """Two rows that cannot both stand. Expressions see the later row's columns, and the earlier's with `_earlier`."""
+
+    code: str
+    on: str
+    """Only rows that agree on this column can clash."""
+    when: pl.Expr
+    detail: pl.Expr
+    corrects: pl.Expr
+    """When a row from a later file corrects the row that it clashes with, and is not refused."""
+
+
+@dataclass(frozen=True)
+class Reference:
+    kind: str
+    """What one row is, in a word."""
+    name: str
+    """The table is `registry.<name>`, and `--as <name>` chooses it."""
+    grain: str
+    columns: tuple[Column, ...]
+    key: tuple[str, ...]
+    """A later row with the same key corrects an earlier one. The key is required."""
+    required: tuple[str, ...] = ()
+    telling: tuple[str, ...] = ()
+    """A header is recognised by the required columns and, if there are any, one of these."""
+    aliases: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    moments: tuple[str, ...] = ()
+    """Text columns that hold a date or a time, which are kept in ISO 8601."""
+    tidy: Callable[[pl.DataFrame], pl.DataFrame] | None = None
+    """Respells cells before they are typed."""
+    rules: Sequence[Rule] = ()
+    clash: Clash | None = None
+
+    @property
+    def names(self) -> list[str]:
+        return [column.name for column in self.columns]
+
+    @property
+    def needed(self) -> tuple[str, ...]:
+        return (*self.key, *self.required)
+
+    @property
+    def fates_sql(self) -> str:
+        """Counts its rows by `state`, among the readings that `{chosen}` picks."""
+        return f"SELECT state, count(*) FROM {REFERENCE_ROWS.name} WHERE kind = '{self.kind}' AND {{chosen}} GROUP BY 1"
+
+    @cached_property
+    def table(self) -> Table:
+        slices = Slices(by=self.needed, ignoring=tuple(column.name for column in _ORIGIN))
+        return Table(f"registry.{self.name}", self.grain, (*self.columns, *_ORIGIN), slices=slices)
+
+
+def moment(column: str) -> pl.Expr:
+    """One of a reference's `moments` as a time, taking one with no offset for UTC."""
+    text = pl.col(column).str.replace(r"^(\d{4}-\d\d-\d\d)$", "${1}T00:00:00").str.replace(r"(T[\d:.]+)$", "${1}Z")
+    return text.str.to_datetime("%Y-%m-%dT%H:%M:%S%.f%#z", time_unit="us", time_zone="UTC", strict=False)

@@ -1,0 +1,193 @@
+import json
+from datetime import UTC, date, datetime, timedelta
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from herding import MAY, SETTINGS, gold, observed, resource, statistic
+from making import read, write_lines
+
+from acrelake.conf.flags import Flags
+from acrelake.silver import contracts
+from acrelake.silver.herd.batches import judge_batch
+from acrelake.silver.records import Context
+
+
+def judged(*resources, **flags):
+    context = Context(Flags(**flags), datetime.now(UTC), SETTINGS, contracts.compiled())
+    return judge_batch(json.dumps(resources).encode(), context)
+
+
+@pytest.mark.parametrize(
+    ("bad", "reasons"),
+    [
+        (resource(None, statistic()), ["MISSING_FIELD"]),
+        (resource("b"), ["MISSING_FIELD"]),
+        (resource("b", statistic(), modified=None), ["MISSING_FIELD"]),
+        (resource("b", statistic(None)), ["MISSING_FIELD"]),
+        (resource("b", statistic(), animal=" "), ["MISSING_FIELD"]),
+        (resource("b", statistic("lots")), ["INVALID_VALUE"]),
+        (resource("b", statistic(), isDeleted="perhaps"), ["INVALID_VALUE"]),
+        (resource("b", statistic()) | {"statistics": "none"}, ["INVALID_VALUE"]),
+        (resource("b", statistic()) | {"animal": "daisy"}, ["INVALID_VALUE"]),
+        (resource("b", statistic(at="2025-05-01T00:00:00")), ["NAIVE_TIMESTAMP"]),
+        (resource("b", statistic(at="2999-05-01T00:00:00Z")), ["FUTURE_TIMESTAMP"]),
+        (resource("b", statistic(), modified="2999-05-01T00:00:00Z"), ["FUTURE_TIMESTAMP"]),
+        (resource("b", statistic(at="2025-05-01T00:30:00Z")), ["MISALIGNED_WINDOW"]),
+        (resource("b", statistic(duration="P1D")), ["UNSUPPORTED_DURATION"]),
+        (resource("b", statistic(metric="Mood")), ["UNSUPPORTED_METRIC"]),
+        (resource("b", statistic(1800, unit="SEC")), ["UNIT_MISMATCH"]),
+        (resource("b", statistic(aggregation="Max")), ["UNIT_MISMATCH"]),
+        (resource("b", statistic(), statistic(31)), ["DUPLICATE_STATISTIC"]),
+        (
+            resource(
+                None, statistic(61), statistic(5, metric="StepCount", duration="PT5M"), statistic(metric="LyingTime")
+            ),
+            ["MISSING_FIELD", "PHYSIOLOGICAL_OUTLIER", "UNSUPPORTED_DURATION"],
+        ),
+        (7, ["INVALID_JSON"]),
+    ],
+)
+def test_a_bad_resource_is_held_with_all_its_problems_and_sinks_no_other(bad, reasons):
+    verdicts = judged(resource("a", statistic()), bad, resource("c", statistic()))
+    assert verdicts["reasons"].to_list() == [None, reasons, None]
+    assert verdicts["detail"][1]
+
+
+def test_a_resource_must_be_its_senders():
+    assert judged(resource("a", statistic()), mapping={"source": "other"})["reasons"].to_list() == [["SOURCE_MISMATCH"]]
+    assert judged(resource("a", statistic()), mapping={"source": "gw", "location": "barn"})["reasons"].to_list() == [
+        None
+    ]
+
+
+def test_the_content_hash_is_fixed_and_ignores_stamp_order_and_spelling():
+    one, other = statistic(30), statistic(84, metric="StepCount")
+    respelt = statistic(30.0, "2025-05-01T02:00:00+02:00")
+    first, retry, changed = judged(
+        resource("a", one, other),
+        resource("a", other, respelt, modified="2025-07-01T00:00:00Z"),
+        resource("a", statistic(31), other),
+    )["content_hash"]
+    assert first == retry == -3854734275251555762 != changed
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+@pytest.mark.parametrize("wrap", [lambda one: one, lambda one: [one], lambda one: {"view": {}, "member": [one]}])
+def test_icar_comes_in_any_wrapping(tmp_path, wrap, indent):
+    (file := tmp_path / "a.json").write_text(json.dumps(wrap(resource("a", statistic())), indent=indent))
+    assert observed(read(file))["value"].to_list() == [30]
+
+
+def test_a_resource_that_spans_days_counts_once(tmp_path):
+    spanning = resource("a", *(statistic(at=MAY + timedelta(hours=hour)) for hour in range(60)))
+    found = read(write_lines(tmp_path / "a.jsonl", [spanning]))
+    assert (found.validated["records"].sum(), observed(found).height) == (1, 60)
+
+
+QUARTERS = [f"2025-05-01T00:{minute:02}:00Z" for minute in (0, 15, 30, 45)]
+
+
+@pytest.mark.parametrize(
+    ("lines", "flags"),
+    [
+        (["cow,timestamp,steps,rumination"] + [f"7,{at},10,7.5" for at in QUARTERS], {}),
+        (["Animal ID;Time (UTC);Steps;Rumination (s)"] + [f"7;{at[:-1]};10;450" for at in QUARTERS], {}),
+        (
+            ["Cow;Date;Time;Steps;Rumination min"] + [f"7;01.05.2025;02:{at[14:16]};10;7,5" for at in QUARTERS],
+            {"timezone": "Europe/Berlin"},
+        ),
+        (["time,steps,rumination"] + [f"{at},10,00:07:30" for at in QUARTERS], {"animal": "7"}),
+        (
+            ["animal_id,time,metric,value"]
+            + [f"7,{at},{each}" for at in QUARTERS for each in ("StepCount,10", "rumination,7.5")],
+            {},
+        ),
+        (["animal_id,date,hour,step_count,rumination_minutes", "7,2025-05-01,0,40,30"], {"timezone": "UTC"}),
+        (
+            ["Kuh,Zeit,S,W"] + [f"7,{at},10,450" for at in QUARTERS],
+            {
+                "mapping": {
+                    "animal": "Kuh",
+                    "time": "Zeit",
+                    "metrics": {"S": "StepCount", "W": {"metric": "RuminationTime", "unit": "s"}},
+                }
+            },
+        ),
+    ],
+)
+def test_exports_of_any_shape_give_the_same_hour(tmp_path, lines, flags):
+    found = read(write_lines(tmp_path / "a.csv", lines), **flags)
+    assert found.held["detail"].to_list() == []
+    assert observed(found).select("animal_id", "metric", "hour_start", "value", "coverage").rows() == [
+        ("7", "RuminationTime", MAY, 30, 1),
+        ("7", "StepCount", MAY, 40, 1),
+    ]
+
+
+def test_a_large_workbook_is_recognised(tmp_path):
+    times = [datetime(2025, 5, 1) + timedelta(minutes=minute) for minute in range(6_000)]  # noqa: DTZ001
+    steps = np.random.default_rng(0).integers(0, 50, len(times))
+    pl.DataFrame({"Cow": 7, "Time": times, "Steps": steps}).write_excel(file := tmp_path / "a.xlsx")
+    hours = observed(read(file, timezone="UTC"))
+    assert (set(hours["animal_id"]), hours["value"].to_list()) == ({"7"}, steps.reshape(-1, 60).sum(axis=1).tolist())
+
+
+@pytest.mark.parametrize(
+    ("lines", "reason"),
+    [
+        (["cow,time,steps", "7,2025-05-01 00:00,10"], "NAIVE_TIMESTAMP"),
+        (["time,steps", "2025-05-01T00:00Z,10"], "MISSING_FIELD"),
+        (["cow,time,steps", "7,2025-05-01T00:00Z,10", "7,2025-05-02T00:00Z,10"], "UNSUPPORTED_DURATION"),
+        (["cow,time,lying", "7,2025-05-01T00:00Z,00:45"], "AMBIGUOUS_VALUE"),
+        (["cow,time,lying (%)", "7,2025-05-01T00:00Z,45"], "UNIT_MISMATCH"),
+        (["cow,time,lying"] + [f"7,{at},50" for at in QUARTERS], "PHYSIOLOGICAL_OUTLIER"),
+        (["cow,time,temperature"] + [f"7,{at},20" for at in QUARTERS], "PHYSIOLOGICAL_OUTLIER"),
+        (["device_id,time,temperature", "7,2025-05-01T00:00Z,38"], "UNRECOGNISED_FILE"),
+    ],
+)
+def test_a_doubtful_export_is_held_not_guessed_at(tmp_path, lines, reason):
+    found = read(write_lines(tmp_path / "a.csv", lines))
+    assert {each for reasons in found.reasons for each in reasons} == {reason}
+    assert found.sound("observation").is_empty()
+
+
+def test_exports_that_overlap_or_split_an_hour_count_each_sample_once(tmp_path):
+    files = [
+        write_lines(tmp_path / f"{name}.csv", ["cow,time,steps"] + [f"7,{at},10" for at in times])
+        for name, times in (("a", QUARTERS[:3]), ("b", QUARTERS[2:]))
+    ]
+    assert observed(read(files[0])).select("value", "coverage").rows() == [(30, 0.75)]
+    assert observed(read(*files)).select("value", "coverage").rows() == [(40, 1)]
+
+
+@pytest.mark.parametrize(("step", "depth"), [(1, 2), (10, 2), (10, 7), (15, 2), (30, 2)])
+def test_drinking_does_not_lower_a_bolus_and_a_fever_still_shows(tmp_path, step, depth):
+    minutes = np.arange(0, 2 * 1440, step)
+    true = 38.8 + 0.2 * np.sin(minutes * np.pi / 720) + np.clip((minutes - 1800) / 240, 0, 1.2)
+    measured = true + np.random.default_rng(0).normal(0, 0.03, len(minutes))
+    for drink in (300, 480, 730, 1000, 1425, 1700, 2300):
+        measured -= depth * np.where(minutes >= drink, np.clip(1 - (minutes - drink) / 100, 0, 1), 0)
+    lines = [
+        f"7,{(MAY + timedelta(minutes=int(at))).isoformat()},{value * 1.8 + 32:.2f}"
+        for at, value in zip(minutes, measured, strict=True)
+    ]
+    found = read(write_lines(tmp_path / "a.csv", ["cow,time,Temp (°F)", *lines]))
+    error = observed(found)["value"].to_numpy() - true.reshape(48, -1).mean(axis=1)
+    assert found.held.is_empty()
+    assert abs(error).max() < 0.15
+    assert abs(error.mean()) < 0.02
+
+
+def test_a_real_pedometer_export_needs_no_flags_and_sums_plainly(real):
+    file = real / "cows-icetag-gpl" / "sample_data.csv"
+    found = read(file)
+    assert (found.validated["records"].sum(), found.held.height) == (22_730, 0)
+    minutes = pd.read_csv(file, skiprows=7).dropna()
+    local = pd.to_datetime(minutes.Date + " " + minutes.Time, format="%d.%m.%Y %H:%M:%S").dt.tz_localize(
+        "Europe/Berlin"
+    )
+    plain = minutes.groupby(local.dt.tz_convert("UTC").dt.date).Steps.sum()
+    whole = gold(observed(found))[0].filter(metric="StepCount", coverage=1, animal_id="50001964")
+    assert dict(whole.select("day", "value").rows()) == plain[date(2020, 5, 1) : date(2020, 5, 15)].to_dict()
