@@ -3,6 +3,7 @@
 import logging
 import shutil
 import tempfile
+from datetime import UTC, datetime
 from pathlib import Path
 
 import polars as pl
@@ -11,7 +12,7 @@ from ..conf.errors import AcrelakeError
 from ..gold.tables import ACRE_M2
 from ..registry import readings
 from .lake import Lake
-from .simulator import simulate_farm
+from .simulator import simulate_farm, simulate_herd
 
 log = logging.getLogger(__name__)
 
@@ -29,6 +30,9 @@ def run_demo(path: Path, seed: int = 0) -> tuple[Lake, pl.DataFrame]:
         lake.ingest(*farm.boundaries, *farm.telemetry, source=SOURCE, refresh=False)
         lake.ingest(*farm.redrawn, source=SOURCE, effective_from=farm.redrawn_on, refresh=False)
         lake.ingest(*farm.late_uploads, source=SOURCE, refresh=False)
+        # It runs up to now, so that the barn has not gone quiet.
+        herd = simulate_herd(cows=60, days=28, until=datetime.now(UTC), seed=seed)
+        lake.ingest(*herd.write(Path(scratch, "herd")), source=SOURCE, refresh=False)
     (trial := lake.path / "demo-trial.yml").write_text(_EXPERIMENT)
     lake.experiments.add(trial)
     lake.refresh()

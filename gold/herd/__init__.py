@@ -1,0 +1,1 @@
+"""Hours to graded days, baselines and alerts. All of it is Arrow functions."""

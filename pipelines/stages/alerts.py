@@ -1,0 +1,17 @@
+"""`gold.alerts`, for the days that changed and those on which a sensor may have been silent since."""
+
+from collections.abc import Iterator
+from functools import partial
+
+from ...gold.herd.alerts import alerts
+from ...gold.herd.tables import ALERTS, ANIMAL_DAYS, SENSOR_DAYS
+from ...silver.references.herd import ANIMALS
+from ..regrouping import Source, daily
+from ..stage import Output, Work
+
+
+def build(work: Work) -> Iterator[Output]:
+    rules = work.settings.herd.alerts
+    make = partial(alerts, animals=work.store.rows(ANIMALS.table), rules=rules)
+    sources = [Source(ANIMAL_DAYS), Source(SENSOR_DAYS, back=rules.silent_days)]
+    yield daily(work, ALERTS, sources, make, everything=bool(work.changed(ANIMALS.table).height))

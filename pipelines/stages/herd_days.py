@@ -1,0 +1,12 @@
+"""`gold.herd_days`, for the days that changed."""
+
+from collections.abc import Iterator
+
+from ...gold.herd.days import herd_days
+from ...gold.herd.tables import HERD_DAYS, SENSOR_DAYS
+from ..regrouping import Source, daily
+from ..stage import Output, Work
+
+
+def build(work: Work) -> Iterator[Output]:
+    yield daily(work, HERD_DAYS, [Source(SENSOR_DAYS)], herd_days)
