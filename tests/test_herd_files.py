@@ -140,6 +140,7 @@ def test_a_large_workbook_is_recognised(tmp_path):
         (["cow,time,steps", "7,2025-05-01 00:00,10"], "NAIVE_TIMESTAMP"),
         (["time,steps", "2025-05-01T00:00Z,10"], "MISSING_FIELD"),
         (["cow,time,steps", "7,2025-05-01T00:00Z,10", "7,2025-05-02T00:00Z,10"], "UNSUPPORTED_DURATION"),
+        (["cow,time,steps", "7,2025-05-01T00:00Z,10", "7,2025-05-01T00:00Z,11"], "DUPLICATE_STATISTIC"),
         (["cow,time,lying", "7,2025-05-01T00:00Z,00:45"], "AMBIGUOUS_VALUE"),
         (["cow,time,lying (%)", "7,2025-05-01T00:00Z,45"], "UNIT_MISMATCH"),
         (["cow,time,lying"] + [f"7,{at},50" for at in QUARTERS], "PHYSIOLOGICAL_OUTLIER"),

@@ -22,8 +22,8 @@ def sensor_days(
     if hours.is_empty():
         return SENSOR_DAYS.of([])
     clocks = _clocks(hours, locations)
-    hours = hours.join(clocks, on=["location_id", "hour_start"], nulls_equal=True).sort(*_SERIES, "hour_start")
-    hours = hours.with_columns(row=pl.struct(*_SERIES, "day").rank("dense") - 1)
+    hours = hours.join(clocks, on=["location_id", "hour_start"], nulls_equal=True).sort(*_SERIES, "day", "hour_start")
+    hours = hours.with_columns(row=pl.struct(*_SERIES, "day").rle_id())
     days = (
         hours.group_by("row")
         .agg(pl.last(*_SERIES, "day", "location_id"), newest_hour=pl.last("hour_start"))

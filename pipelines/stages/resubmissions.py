@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from ...registry import changes
 from ...silver.herd.resubmissions import contested, judge, keyed
 from ...silver.herd.tables import RESUBMISSIONS, SUBMISSIONS
 from ...storage.frames import to_polars, within
@@ -22,4 +23,6 @@ def build(work: Work) -> Iterator[Output]:
     nearby = keyed(work.store.frame(SUBMISSIONS, days))
     judged = judge(nearby.join(contested(nearby, touched), "key", "semi"))
     kept = within(standing, days).join(touched, "key", "anti").select(RESUBMISSIONS.names)
-    yield Output(RESUBMISSIONS, judged.unionByName(kept), days)
+    # A run that was cut off after its write may have freed a day that nothing touches any more.
+    checked = Among("day", {*days.values, *changes.slices(work.store, RESUBMISSIONS)["day"]})
+    yield Output(RESUBMISSIONS, judged.unionByName(kept), days, written=checked)

@@ -21,6 +21,7 @@ from .tables import KIND
 
 STATISTIC = ("metric", "start", "seconds", "value", "incomplete")
 _RECORD = ("source", "source_id", "modified_at", "is_deleted", "animal_id", "device_id", "location_id")
+_BURST = 4
 _AN_HOUR = ("PT1H", "PT60M", "PT3600S", "PT1H0M", "PT1H0M0S", "P0DT1H", "P0DT1H0M0S", "1H")
 
 
@@ -41,7 +42,6 @@ def check(rows: pl.DataFrame, context: Context) -> tuple[pl.DataFrame, pl.DataFr
         for field in ("unit", "aggregation", "low", "high")
     )
     rows, own_rules = _as_resources(rows, context) if is_icar else _as_samples(rows, context)
-    rows = rows.with_columns(repeated=rows.select("record", "metric", "start").is_duplicated())
     rules = [*context.contracts[KIND].rules, *_metric_rules()]
     rules += time_rules("start", zone, context.received_at, context.settings.clock)
     # A retraction need say no more than what it retracts.
@@ -114,6 +114,7 @@ def _as_resources(rows: pl.DataFrame, context: Context) -> tuple[pl.DataFrame, l
     rows = rows.with_columns(
         seconds=pl.lit(HOUR_S, pl.Int32), scheme_wanted=of_metric(context.settings.metrics, "scheme")
     )
+    rows = rows.with_columns(repeated=rows.select("record", "metric", "start").is_duplicated())
     wanted = {"meta.source": "source", "meta.sourceId": "source_id"}
     always = [
         Rule("MISSING_FIELD", pl.col(column).is_null(), pl.lit(f"{name} is missing")) for name, column in wanted.items()
@@ -157,7 +158,7 @@ def _as_resources(rows: pl.DataFrame, context: Context) -> tuple[pl.DataFrame, l
 
 def _as_samples(rows: pl.DataFrame, context: Context) -> tuple[pl.DataFrame, list[Rule]]:
     """Each sample gets its series' interval, and bounds to suit it."""
-    series = ("animal", "metric")
+    series = ("animal", "device_id", "metric")
     rows = rows.sort(*series, "start")
     gap = pl.col("start").diff().dt.total_seconds().over(series)
     rows = rows.with_columns(gap=pl.when(gap > 0).then(gap))
@@ -174,14 +175,19 @@ def _as_samples(rows: pl.DataFrame, context: Context) -> tuple[pl.DataFrame, lis
         modified_at=pl.lit(context.received_at).cast(UTC_TIME),
         is_deleted=False,
         incomplete=False,
+        repeated=pl.col("value").n_unique().over(*series, "start") > 1,
     )
     # Minutes cannot outnumber those of the interval, but steps come in bursts.
-    share = pl.when(pl.col("its unit") == "MIN").then(pl.col("seconds") / HOUR_S).otherwise(1).clip(upper_bound=1)
+    share = (pl.col("seconds") / HOUR_S * pl.when(pl.col("its unit") == "MIN").then(1).otherwise(_BURST)).clip(
+        upper_bound=1
+    )
+    share = pl.when(pl.col("its aggregation") == "Sum").then(share).otherwise(1)
     sound_at = pl.when(pl.col("value") >= pl.col("its low")).then("start")
     nearest = pl.min_horizontal(pl.col("start") - sound_at.forward_fill(), sound_at.backward_fill() - pl.col("start"))
     drinking = of_metric(context.settings.metrics, "drinking_dips") & (nearest.over(series) <= DIP_REACH)
     rows = rows.with_columns(
-        (pl.col("its high") * share).alias("its high"), pl.when(drinking).then(0).otherwise("its low").alias("its low")
+        (pl.col("its high") * share).alias("its high"),
+        pl.when(drinking & (pl.col("seconds") < HOUR_S)).then(0).otherwise("its low").alias("its low"),
     )
     too_long = pl.format("readings are {} minutes apart, and an hour is the most", pl.col("seconds") // 60)
     return rows.sort("record"), [Rule("UNSUPPORTED_DURATION", pl.col("seconds") > HOUR_S, too_long)]

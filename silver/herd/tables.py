@@ -31,7 +31,7 @@ _FATE = (
 SUBMISSIONS = Table(
     "silver.submissions",
     "an ICAR resource or a row of a sensor export that met its contract, on each UTC day that it covers",
-    (*_RESOURCE, ANIMAL, LOCATION, Column("device_id", "string", "Where a file names only the device"), *_FATE),
+    (*_RESOURCE, ANIMAL, LOCATION, Column("device_id", "string", "Where the file names one"), *_FATE),
     key="day",
     indexed=("reading",),
     slices=Slices(by=("day",), ignoring=("payload_id", "detail")),
@@ -56,7 +56,7 @@ OBSERVATIONS = Table(
         Column("hour_start", "timestamp", "On a UTC hour"),
         Column("value", "double", "The hour's sum or mean, in the metric's unit"),
         Column("coverage", "double", "The share of the hour that was measured; 0 where ICAR says `isIncomplete`"),
-        Column("device_id", "string", "Where the file names only the device"),
+        Column("device_id", "string", "Where the file names one"),
         Column("day", "date", "The UTC day of `hour_start`"),
         *_ORIGIN,
     ),

@@ -138,7 +138,6 @@ def _subjects(sheet: Sheet, columns: Mapping[str, str], document: Document) -> p
         times = [clock] if has_own_date else [times[0], clock]
     stated = "UTC" if _IN_UTC.search(times[-1].name) else _titled(sheet, ("time zone", "file time zone"))
     return rows.with_columns(
-        device_id=pl.when(pl.col("animal_id").is_null()).then("device_id"),
         start=iso_times(times[0], times[1] if len(times) == 2 else None, document.flags.date_order),
         zone=pl.lit((stated and zone_named(stated)) or document.flags.timezone, pl.String),
     )

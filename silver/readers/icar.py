@@ -121,6 +121,7 @@ def read(document: Document) -> Iterator[Finding]:
         **{name: text.str.strip_chars().replace("", None) for name, text in names.items()},
     )
     rows = _flag(rows, "isDeleted", "is_deleted").explode("statistics").unnest("statistics").unnest("metric")
+    rows = rows.with_columns(pl.col("unit", "aggregation", "duration", "id").str.strip_chars().replace("", None))
     yield Records(KIND, _flag(rows, "isIncomplete", "incomplete").rename({"id": "metric", "startDateTime": "start"}))
 
 

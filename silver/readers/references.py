@@ -13,7 +13,7 @@ from ..references.declaration import Reference, moment
 from ..rules import Rule, given, keep_given, quoting, sort_out, typed
 from ..times import with_utc
 from .cells import folded, iso_times, plain_numbers
-from .sheets import headers_of, read_sheet
+from .sheets import headers_of, is_workbook, read_sheet
 
 # A table with one of these holds measurements or places, whatever else it names.
 _NOT_REFERENCE = {"time", "timestamp", "datetime", "date", "value", "geometry", "wkt"}
@@ -32,9 +32,10 @@ def _columns(reference: Reference, headers: Sequence[str]) -> dict[str, str]:
 
 def _recognises(reference: Reference, name: str, head: bytes) -> bool:
     headers = headers_of(name, head)
-    found = _columns(reference, headers).keys()
-    told = not reference.telling or bool(found & set(reference.telling))
-    return found >= set(reference.needed) and told and not _NOT_REFERENCE & set(map(folded, headers))
+    found = _columns(reference, headers)
+    told = not reference.telling or bool(found.keys() & set(reference.telling))
+    others = {folded(header) for header in headers if header not in found.values()}
+    return found.keys() >= set(reference.needed) and told and not _NOT_REFERENCE & others
 
 
 def _read(reference: Reference, document: Document) -> Iterator[Finding]:
@@ -52,6 +53,8 @@ def _read(reference: Reference, document: Document) -> Iterator[Finding]:
         # Read as one column, so that a date in any of them settles the order of day and month for all.
         together = pl.concat(rows[name].rename(" or ".join(reference.moments)) for name in reference.moments)
         spelt = iso_times(together, order=document.flags.date_order).str.replace(",", ".", literal=True)
+        if is_workbook(document.name, document.head):  # Excel keeps a date as its midnight.
+            spelt = spelt.str.strip_suffix("T00:00:00")
         rows = rows.with_columns(
             spelt.slice(place * rows.height, rows.height).rename(name) for place, name in enumerate(reference.moments)
         )

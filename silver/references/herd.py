@@ -43,7 +43,7 @@ LOCATIONS = Reference(
     aliases={
         "location_id": (*LOCATION_HEADERS, "id"),
         "name": ("location name", "farm name"),
-        "timezone": ("tz", "zone"),
+        "timezone": ("tz",),
         "day_start_hour": ("day start", "day starts", "day starts at", "start hour", "farm day start", "start of day"),
     },
     tidy=_tidy_locations,
@@ -74,7 +74,7 @@ ANIMALS = Reference(
     key=("animal_id",),
     required=("location_id",),
     aliases={
-        "animal_id": (*ANIMAL_HEADERS, "id"),
+        "animal_id": ANIMAL_HEADERS,
         "location_id": LOCATION_HEADERS,
         "name": ("animal name", "cow name"),
         "left_on": ("left", "exit date", "sold on", "cull date"),
@@ -106,7 +106,7 @@ ASSIGNMENTS = Reference(
     aliases={
         "device_id": DEVICE_HEADERS,
         "animal_id": ANIMAL_HEADERS,
-        "assigned_from": (*_STARTS, "assigned at", "assigned on", "started at", "start at", "start time"),
+        "assigned_from": (*_STARTS, "date", "assigned at", "assigned on", "started at", "start at", "start time"),
         "assigned_to": (*_ENDS, "assigned until", "effective until", "removed at", "ended at", "end at", "end time"),
     },
     moments=("assigned_from", "assigned_to"),
