@@ -22,13 +22,13 @@ def sensor_days(
     if hours.is_empty():
         return SENSOR_DAYS.of([])
     clocks = _clocks(hours, locations)
-    hours = hours.join(clocks, on=["location_id", "hour_start"], nulls_equal=True).sort(*_SERIES, "day", "hour_start")
-    hours = hours.with_columns(row=pl.struct(*_SERIES, "day").rle_id())
-    days = (
-        hours.group_by("row")
-        .agg(pl.last(*_SERIES, "day", "location_id"), newest_hour=pl.last("hour_start"))
-        .sort("row")
+    hours = hours.join(clocks, on=["location_id", "hour_start"], nulls_equal=True)
+    days = hours.group_by(*_SERIES, "day").agg(
+        pl.col("location_id").get(pl.col("hour_start").arg_max()), "slot", "value", newest_hour=pl.max("hour_start")
     )
+    days = days.sort(*_SERIES, "day")
+    hours = days.select("slot", "value").with_row_index("row").explode("slot", "value")
+    days = days.drop("slot", "value")
 
     # Each of these has a row for each day, and a column for each hour of the local clock.
     cell = hours["row"].cast(pl.Int64).to_numpy() * _SLOTS + hours["slot"].to_numpy()
