@@ -37,3 +37,40 @@ operations: # A pause this long starts a new operation.
 
 seasons:
   first_month: 1 # A season is named for the year in which it starts.
+
+metrics: # What animal sensors measure. Add a vendor's own. `low` and `high` bound an hour's value.
+  RuminationTime:
+    {scheme: org.icar.activities, unit: MIN, aggregation: Sum, low: 0, high: 60, headers: [rumination, ruminating, rum]}
+  EatingTime:
+    {scheme: org.icar.activities, unit: MIN, aggregation: Sum, low: 0, high: 60, headers: [eating, feeding, feeding time]}
+  LyingTime: {scheme: org.icar.activities, unit: MIN, aggregation: Sum, low: 0, high: 60, headers: [lying, lying down]}
+  StepCount:
+    {scheme: org.icar.activities, unit: ACT, aggregation: Sum, low: 0, high: 5000, headers: [steps, number of steps]}
+  ReticularTemperature:
+    unit: CEL
+    aggregation: Average
+    low: 35
+    high: 43
+    headers: [reticular temp, rumen temperature, rumen temp, bolus temperature, bolus temp, temperature, temp]
+    drinking_dips: true
+
+herd:
+  days:
+    verified_from: 0.85 # Shares of a day's hours.
+    imputed_from: 0.5
+    hour_from: 0.75 # An hour counts as present when this much of it was measured.
+    profile_days: 14 # Missing hours are filled from the same hours of this many days before.
+  baseline:
+    days: 14
+    least_days: 7
+    mad_floor_share: 0.04 # Of the median, for metrics that are summed.
+    mad_floor: {RuminationTime: 5, EatingTime: 5, LyingTime: 5, StepCount: 25, ReticularTemperature: 0.05}
+  alerts:
+    heat_rumination_z: -1.5
+    heat_steps_z: 2.0
+    rumination_drop_z: -3.0
+    thermal_c: 39.5
+    hot_share: 0.25 # A hot day: this share of a herd is at `thermal_c`,
+    hot_animals: 4 # and at least this many animals.
+    silent_hours: 12 # A sensor, or a whole barn, is silent after more than this.
+    silent_days: 30 # How long a silent sensor stays on the list.

@@ -8,6 +8,7 @@ from pydantic import Field, PositiveFloat, PositiveInt, ValidationError
 from pydantic_settings import BaseSettings, InitSettingsSource, PydanticBaseSettingsSource, SettingsConfigDict
 
 from .errors import AcrelakeError, explain
+from .herd import HerdRules, Metric
 from .models import Crs, Strict, TimeZone, read_yaml
 
 DEFAULTS = Path(__file__).with_name("defaults.yml")
@@ -72,6 +73,8 @@ class Settings(BaseSettings):
     passes: PassRules
     operations: OperationRules
     seasons: SeasonRules
+    metrics: dict[str, Metric]
+    herd: HerdRules
 
 
 def load_settings(file: Path | None = None, overrides: Mapping[str, Any] | None = None) -> Settings:

@@ -8,6 +8,7 @@ from ..registry.freshness import Input
 from ..registry.tables import AUDIT, BOUNDARIES, CHANGES, EXPERIMENTS, RUNS
 from ..silver.tables import EVENTS, FIXES, QUARANTINE, VALIDATED
 from ..storage.tables import Table, View
+from .herd_graph import HERD_STAGES, REFERENCE_TABLES
 from .stage import Stage
 
 
@@ -22,13 +23,15 @@ STAGES = (
         "validated",
         code=[
             "silver/readers/**/*.py",
+            "silver/references/*.py",
+            *(f"silver/herd/{name}.py" for name in ("checking", "contract", "hashing")),
             *(
                 f"silver/{name}.py"
                 for name in ("contracts", "crs", "outlines", "rules", "telemetry", "times", "validation")
             ),
         ],
         actions=["deliver", "replay", "discard"],
-        settings=["sources", "clock", "passes", "limits"],
+        settings=["sources", "clock", "passes", "limits", "metrics"],
     ),
     Stage(
         BOUNDARIES,
@@ -53,11 +56,12 @@ STAGES = (
         settings=["operations", "seasons"],
     ),
     Stage(ACREAGE, "acreage", code=["gold/acreage.py"], inputs=[Input(OPERATIONS), Input(BOUNDARIES)]),
+    *HERD_STAGES,
 )
 
 RELATIONS: tuple[Table | View, ...] = tuple(
     sorted(
-        (PAYLOADS, AUDIT, CHANGES, RUNS, EVENTS, QUARANTINE, *(stage.table for stage in STAGES)),
+        (PAYLOADS, AUDIT, CHANGES, RUNS, EVENTS, QUARANTINE, *REFERENCE_TABLES, *(stage.table for stage in STAGES)),
         key=lambda each: each.name,
     )
 )

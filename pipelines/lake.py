@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping
 from dataclasses import replace
+from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -22,6 +23,7 @@ from .delivery import Delivery, checked_flags, deliver
 from .experiments import tables_of
 from .fields import Boundaries
 from .graph import RELATIONS
+from .morning import MorningList, morning_list
 from .quarantine import Quarantine
 from .runner import Ran, Runner
 from .status import Status, status
@@ -99,6 +101,10 @@ class Lake:
     def status(self) -> Status:
         """What is stale and why, and what is held."""
         return status(self.opened(), self.settings)
+
+    def herd(self, day: date | str | None = None) -> MorningList:
+        """The alerts of a farm day, by default the newest whole one, and the barns that have gone quiet."""
+        return morning_list(self.opened(), self.settings, day)
 
     def accounts(self) -> Accounts:
         """What became of every record in the lake."""

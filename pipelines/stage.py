@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -70,7 +71,10 @@ Build = Callable[[Work], Iterable[Output]]
 
 def settings_fingerprints(settings: Settings, sections: Iterable[str]) -> dict[str, str]:
     values = settings.model_dump(mode="json")
-    return {f"the `{section}` settings": fingerprint(values[section]) for section in sections}
+    return {
+        f"the `{section}` settings": fingerprint(reduce(dict.__getitem__, section.split("."), values))
+        for section in sections
+    }
 
 
 @dataclass(frozen=True)

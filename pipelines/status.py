@@ -11,6 +11,7 @@ from ..silver.accounts import Hold, holds
 from ..storage.store import Store
 from . import experiments
 from .graph import STAGES
+from .morning import QuietBarn, quiet_barns
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,7 @@ class Standing:
 class Status:
     targets: list[Standing]
     quarantine: list[Hold]
+    quiet_barns: list[QuietBarn]
 
     @property
     def stale(self) -> list[str]:
@@ -55,4 +57,4 @@ def standings(store: Store, settings: Settings) -> list[Standing]:
 
 
 def status(store: Store, settings: Settings) -> Status:
-    return Status(standings(store, settings), holds(store))
+    return Status(standings(store, settings), holds(store), quiet_barns(store, settings))

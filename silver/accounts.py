@@ -6,16 +6,20 @@ from dataclasses import dataclass, field
 
 from ..registry.tables import BOUNDARIES
 from ..storage.store import Store
+from .herd.tables import FATES_SQL
 from .reasons import HARMLESS
-from .tables import FIXES, QUARANTINE, VALIDATED
+from .references import REFERENCES
+from .tables import QUARANTINE
 
 # For each kind of record, a query that counts them by `state` once they have met their contract.
 _SETTLED = {
     "telemetry": "SELECT state, count(*) AS n FROM silver.fixes WHERE {chosen} GROUP BY state",
     "boundary": "SELECT 'committed' AS state, count(*) AS n FROM registry.boundaries WHERE {chosen}",
+    "observation": FATES_SQL,
+    **{each.kind: each.fates_sql for each in REFERENCES},
 }
 _FILES_NAMED = 20
-_RELATIONS = (VALIDATED, FIXES, BOUNDARIES, QUARANTINE)
+_RELATIONS = (BOUNDARIES, QUARANTINE, *QUARANTINE.tables)
 
 
 @dataclass(frozen=True)

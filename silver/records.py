@@ -7,6 +7,7 @@ from datetime import date, datetime
 import polars as pl
 
 from ..conf.flags import Flags
+from ..conf.herd import Metric
 from ..conf.settings import Settings
 from .rules import Contract
 
@@ -23,6 +24,8 @@ class Document:
     start: bytes | None = None
     """For a part, the first bytes of its file."""
     first_line: int = 1
+    metrics: Mapping[str, Metric] | None = None
+    """The lake's `metrics` settings, for readers that know a column by its metric."""
 
     @property
     def name(self) -> str:

@@ -2,18 +2,21 @@
 
 import io
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import polars as pl
 
 from . import readers
+from .herd.checking import OBSERVATION
 from .outlines import BOUNDARY
+from .readers import references
 from .records import Context, Document, Finding, Held, Kind, Note, Records, UnreadableError
 from .tables import VALIDATED
 from .telemetry import TELEMETRY
 
 KINDS: dict[str, Kind] = {"telemetry": TELEMETRY, "boundary": BOUNDARY}
+KINDS |= {"observation": OBSERVATION, **references.KINDS}
 
 
 @dataclass(frozen=True)
@@ -40,7 +43,7 @@ class Origin:
 def validate(document: Document, origin: Origin, context: Context) -> Iterator[pl.DataFrame]:
     """No content stops a job: whatever a reader chokes on is held, and what it gave before that stands."""
     try:
-        for finding in readers.read(document):
+        for finding in readers.read(replace(document, metrics=context.settings.metrics)):
             yield from list(rows_of(finding, origin, context))
     except (MemoryError, ImportError):
         raise
@@ -71,14 +74,14 @@ def _packed(sound: Records, origin: Origin, context: Context) -> pl.DataFrame:
     contract = context.contracts.get(sound.kind)
     pieces = KINDS[sound.kind].pieces(origin.stamp(sound.rows, sound.kind, sound.file), context.settings)
     rows = [
-        {"kind": sound.kind, "state": "sound", "contract": contract and contract.name, "body": _pack(piece.rows)}
+        {"kind": sound.kind, "state": "sound", "contract": contract and contract.name, "body": pack(piece.rows)}
         | {"shard": piece.shard, "day": piece.day, "footprint": piece.footprint, "records": piece.records}
         for piece in pieces
     ]
     return VALIDATED.of(rows).with_columns(**origin.columns(sound.file))
 
 
-def _pack(rows: pl.DataFrame) -> bytes:
+def pack(rows: pl.DataFrame) -> bytes:
     # The oldest layout copies just these rows' strings; a view would bring the whole batch's.
     return rows.rechunk().write_ipc_stream(None, compression="lz4", compat_level=pl.CompatLevel.oldest()).getvalue()
 

@@ -24,6 +24,7 @@ from .flags import (
     TimeZone,
     given,
 )
+from .herd import print_morning
 from .output import Format, FormatOption, counted, finish, print_accounts, print_holds, print_rows, say
 
 commands = typer.Typer()
@@ -43,6 +44,8 @@ def demo(
     print_accounts(made.accounts())
     print()
     print_rows(acreage)
+    print()
+    print_morning(made.herd())
     print(f"\nThe farm is simulated. Try:\n  acrelake sql --lake {path} 'SELECT * FROM exp_demo_trial.gold'")
 
 
@@ -121,6 +124,8 @@ def status(
     say("`acrelake refresh` runs them" if found.stale else "Everything is fresh")
     say("In quarantine:" if found.quarantine else "Nothing is in quarantine")
     print_holds(found.quarantine)
+    for barn in found.quiet_barns:
+        say(str(barn))
 
 
 @commands.command()

@@ -4,12 +4,16 @@ from collections.abc import Iterator
 
 from ...conf.errors import AcrelakeError
 from ..records import Document, Finding, Note, Reader, UnreadableError
-from . import geoparquet, isoxml, json_telemetry, vector
+from ..references import REFERENCES
+from . import geoparquet, herd_sheets, icar, isoxml, json_telemetry, references, vector
+from .sheets import is_workbook
 
 READERS = [isoxml.READER, json_telemetry.READER, geoparquet.READER, vector.READER]
+READERS += [icar.READER, herd_sheets.READER, *references.READERS]
 """The first that recognises a file reads it."""
 
 _PLURALS = {"boundaries": "boundary", "fields": "boundary", "events": "telemetry"}
+_PLURALS |= {"observations": "observation", "herd": "observation"} | {each.name: each.kind for each in REFERENCES}
 
 
 def known_kind(kind: str) -> str:
@@ -29,7 +33,11 @@ def reader_for(name: str, head: bytes, kind: str | None) -> Reader | None:
 def read(document: Document) -> Iterator[Finding]:
     if len(document.files) == 1 and not document.head.strip():
         return iter([Note(f"{document.name} is empty")])
-    if reader := reader_for(document.name, document.head, document.flags.kind):
+    head = document.body if is_workbook(document.name, document.head) else document.head  # A zip is read from its end.
+    reader = reader_for(document.name, head, document.flags.kind)
+    if not document.flags.kind and not reader and herd_sheets.is_meant(document.flags):
+        reader = herd_sheets.READER
+    if reader:
         return reader.read(document)
     if document.name.lower().endswith((".zip", ".gz")):
         raise UnreadableError("the archive is cut short or damaged")

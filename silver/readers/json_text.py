@@ -1,7 +1,7 @@
 """JSON Lines, a JSON array or one JSON object, as a frame of text in which a bad record spoils no other."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import msgspec
 import numpy as np
@@ -28,9 +28,14 @@ def takes_parts(head: bytes) -> bool:
     return json.detect_encoding(head).startswith("utf-8") and is_lines(head)
 
 
-def objects(document: Document, keys: Sequence[str], kind: str) -> tuple[pl.DataFrame, Held]:
+def objects(
+    document: Document,
+    keys: Sequence[str] | Mapping[str, pl.DataType],
+    kind: str,
+    parse: Callable[..., pl.DataFrame] = pl.read_ndjson,
+) -> tuple[pl.DataFrame, Held]:
     """The `record` number and these keys of each object, as text; and the records that are not JSON objects."""
-    schema, text = dict.fromkeys(keys, pl.String), text_of(document.body)
+    schema, text = dict(keys) if isinstance(keys, Mapping) else dict.fromkeys(keys, pl.String), text_of(document.body)
     if not is_lines(document.head):
         text = _elements_as_lines(text)
     elif "\n" not in text:
@@ -47,7 +52,7 @@ def objects(document: Document, keys: Sequence[str], kind: str) -> tuple[pl.Data
         """Polars refuses a batch for one bad line, so a refused batch is cut up until the bad lines stand alone."""
         runs = np.split(lines, np.flatnonzero(np.diff(lines) > 1) + 1)
         try:
-            rows = pl.read_ndjson(b"".join(data[starts[run[0]] : ends[run[-1]] + 1] for run in runs), schema=schema)
+            rows = parse(b"".join(data[starts[run[0]] : ends[run[-1]] + 1] for run in runs), schema=schema)
             yield rows.hstack([pl.Series("record", lines + document.first_line)])
         except pl.exceptions.PolarsError:
             for fewer in np.array_split(lines, min(16, len(lines))) if len(lines) > 1 else ():
