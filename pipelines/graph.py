@@ -7,8 +7,10 @@ from ..gold.tables import ACREAGE, OPERATIONS
 from ..registry.deliveries import DELIVERIES
 from ..registry.freshness import Input
 from ..registry.tables import AUDIT, BOUNDARIES, CHANGES, EXPERIMENTS, RUNS
+from ..silver.references.declaration import REFERENCE_ROWS
 from ..silver.tables import EVENTS, FIXES, QUARANTINE, VALIDATED
 from ..storage.tables import Table, View
+from .herd_graph import HERD_STAGES, REFERENCE_TABLES
 from .stage import Stage
 
 
@@ -23,13 +25,15 @@ STAGES = (
         "validated",
         code=[
             "silver/readers/**/*.py",
+            "silver/references/*.py",
+            *(f"silver/herd/{name}.py" for name in ("checking", "contract", "hashing")),
             *(
                 f"silver/{name}.py"
                 for name in ("contracts", "crs", "outlines", "rules", "telemetry", "times", "validation")
             ),
         ],
         actions=["deliver", "replay", "discard"],
-        settings=["sources", "clock", "passes", "limits"],
+        settings=["sources", "clock", "passes", "limits", "metrics"],
     ),
     Stage(
         BOUNDARIES,
@@ -54,15 +58,18 @@ STAGES = (
         settings=["operations", "seasons"],
     ),
     Stage(ACREAGE, "acreage", code=["gold/acreage.py"], inputs=[Input(OPERATIONS), Input(BOUNDARIES)]),
+    *HERD_STAGES,
     Stage(DELIVERIES, "deliveries", code=[], actions=["deliver"]),  # Last, when every record has its fate.
 )
 
-SETTLING = [stage for stage in STAGES if stage.table is BOUNDARIES or stage.table.name.startswith("silver.")]
+SETTLING = [
+    stage for stage in STAGES if stage.table in (BOUNDARIES, REFERENCE_ROWS) or stage.table.name.startswith("silver.")
+]
 """The stages that decide what becomes of a record."""
 
 RELATIONS: tuple[Table | View, ...] = tuple(
     sorted(
-        (PAYLOADS, AUDIT, CHANGES, RUNS, EVENTS, QUARANTINE, *(stage.table for stage in STAGES)),
+        (PAYLOADS, AUDIT, CHANGES, RUNS, EVENTS, QUARANTINE, *REFERENCE_TABLES, *(stage.table for stage in STAGES)),
         key=lambda each: each.name,
     )
 )

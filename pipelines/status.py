@@ -11,7 +11,8 @@ from ..silver.accounts import Hold, holds
 from ..storage.store import Store
 from . import experiments
 from .graph import STAGES
-from .signals import Signal, signals
+from .morning import QuietBarn, quiet_barns
+from .signals import Signal, counting, signals
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,7 @@ class Standing:
 class Status:
     targets: list[Standing]
     quarantine: list[Hold]
+    quiet_barns: list[QuietBarn]
     signals: list[Signal]
 
     @property
@@ -61,6 +63,7 @@ def standings(store: Store, settings: Settings) -> list[Standing]:
 
 
 def status(store: Store, settings: Settings) -> Status:
-    targets = standings(store, settings)
+    targets, quiet = standings(store, settings), quiet_barns(store, settings)
     behind = [each.experiment_id for each in targets if each.stale and each.experiment_id]
-    return Status(targets, holds(store), list(signals(store, settings.health, behind)))
+    barns = counting("quiet_barns", [each.location_id or "(no location)" for each in quiet], 0, "barns gone quiet")
+    return Status(targets, holds(store), quiet, [*signals(store, settings.health, behind), barns])

@@ -4,13 +4,14 @@ import logging
 import sys
 
 from ...conf.errors import AcrelakeError
-from . import boundaries, experiment, main_job, operate, quarantine
+from . import boundaries, experiment, herd, main_job, operate, quarantine
 from .app import app
 
 log = logging.getLogger(__name__)
 
 app.add_typer(main_job.commands)
 app.add_typer(operate.commands)
+app.add_typer(herd.commands)
 app.add_typer(quarantine.commands, name="quarantine")
 app.add_typer(boundaries.commands, name="boundaries")
 app.add_typer(experiment.commands, name="experiment")

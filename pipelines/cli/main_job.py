@@ -22,6 +22,7 @@ from .flags import (
     TimeZone,
     given,
 )
+from .herd import print_morning
 from .output import Format, FormatOption, counted, finish, print_accounts, print_rows, say
 
 commands = typer.Typer()
@@ -41,6 +42,8 @@ def demo(
     print_accounts(made.accounts())
     print()
     print_rows(acreage)
+    print()
+    print_morning(made.herd())
     print(f"\nThe farm is simulated. Try:\n  acrelake sql --lake {path} 'SELECT * FROM exp_demo_trial.gold'")
 
 

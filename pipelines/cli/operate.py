@@ -60,6 +60,8 @@ def _print_status(found: Status) -> None:
     say("`acrelake refresh` runs them" if found.stale else "Everything is fresh")
     say("In quarantine:" if found.quarantine else "Nothing is in quarantine")
     print_holds(found.quarantine)
+    for barn in found.quiet_barns:
+        say(str(barn))
     say("Needs attention:" if found.alerts else "No health signal needs attention")
     for signal in found.signals:
         if signal.alerting:

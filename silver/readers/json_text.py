@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 
 import msgspec
 import numpy as np
@@ -31,9 +31,14 @@ def takes_parts(head: bytes) -> bool:
     return json.detect_encoding(head).startswith("utf-8") and is_lines(head)
 
 
-def objects(document: Document, keys: Sequence[str], kind: str) -> tuple[pl.DataFrame, Held]:
+def objects(
+    document: Document,
+    keys: Sequence[str] | Mapping[str, pl.DataType],
+    kind: str,
+    parse: Callable[..., pl.DataFrame] = pl.read_ndjson,
+) -> tuple[pl.DataFrame, Held]:
     """The `record` number and these keys of each object, as text; and the records that are not JSON objects."""
-    schema, text = dict.fromkeys(keys, pl.String), text_of(document.body)
+    schema, text = dict(keys) if isinstance(keys, Mapping) else dict.fromkeys(keys, pl.String), text_of(document.body)
     if not is_lines(document.head):
         text = _elements_as_lines(text, keys)
     elif "\n" not in text:
@@ -50,7 +55,7 @@ def objects(document: Document, keys: Sequence[str], kind: str) -> tuple[pl.Data
         """Polars refuses a batch for one bad line, so a refused batch is cut up until the bad lines stand alone."""
         runs = np.split(lines, np.flatnonzero(np.diff(lines) > 1) + 1)
         try:
-            rows = pl.read_ndjson(b"".join(data[starts[run[0]] : ends[run[-1]] + 1] for run in runs), schema=schema)
+            rows = parse(b"".join(data[starts[run[0]] : ends[run[-1]] + 1] for run in runs), schema=schema)
             yield rows.hstack([pl.Series("record", lines + document.first_line)])
         except pl.exceptions.PolarsError:
             for fewer in np.array_split(lines, min(16, len(lines))) if len(lines) > 1 else ():
@@ -67,7 +72,7 @@ def objects(document: Document, keys: Sequence[str], kind: str) -> tuple[pl.Data
     return rows, Held(kind, pl.DataFrame(held))
 
 
-def _elements_as_lines(text: str, keys: Sequence[str]) -> str:
+def _elements_as_lines(text: str, keys: Collection[str]) -> str:
     """An array's elements; or an object's one array of objects, as in `{"events": [...]}`; or the object itself."""
     try:
         top = msgspec.json.decode(text, type=list[msgspec.Raw] | dict[str, msgspec.Raw])
