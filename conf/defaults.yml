@@ -21,6 +21,15 @@ health: # `status --check` fails when a signal is over its threshold.
   silent_days: 2 # more than this many days;
   parked_days: 10 # after this many, they are taken to be parked.
 
+paperwork: # Areas on worksheets.
+  unit: acres # Or hectares.
+  decimals: 1
+
+weather: # Turning it on sends each worked field's position, to 0.01 degree, to these addresses.
+  enabled: false
+  archive_url: https://archive-api.open-meteo.com/v1/archive
+  forecast_url: https://api.open-meteo.com/v1/forecast
+
 # What a source's files leave out, for `ingest --source NAME`. For example:
 #   north-fleet: {timezone: America/Chicago, crs: "EPSG:32615"}
 sources: {}

@@ -10,6 +10,8 @@ from pydantic_settings import BaseSettings, InitSettingsSource, PydanticBaseSett
 from .errors import AcrelakeError, explain
 from .herd import HerdRules, Metric
 from .models import Crs, Strict, TimeZone, read_yaml
+from .paperwork import PaperworkSettings
+from .weather import WeatherSettings
 
 DEFAULTS = Path(__file__).with_name("defaults.yml")
 
@@ -76,6 +78,8 @@ class Settings(BaseSettings):
 
     spark: SparkSettings
     limits: Limits
+    paperwork: PaperworkSettings
+    weather: WeatherSettings
     health: HealthRules
     sources: dict[str, Source]
     clock: ClockRules

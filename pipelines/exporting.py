@@ -22,7 +22,7 @@ class Exported:
 
 
 def export(lake: Lake, what: str, target: str | None, format: str | None, season: int | None) -> Exported:
-    from ..report import exports, fiboa
+    from ..report import exports, fiboa, worksheets
 
     store, is_query = lake.opened(), bool(re.search(r"\s", what.strip()))
     usual = format or ("parquet" if what == "boundaries" else "csv")
@@ -30,6 +30,9 @@ def export(lake: Lake, what: str, target: str | None, format: str | None, season
     if what == "boundaries":
         current = store.rows(BOUNDARIES).join(lake.boundaries.list(), on=["zone_id", "revision"], how="semi")
         return Exported(target, exports.export([fiboa.as_fiboa(current.sort("zone_id"))], target, format, fiboa.ABOUT))
+    if what in worksheets.WORKSHEETS:
+        sheet = worksheets.WORKSHEETS[what](store, lake.settings.paperwork, season)
+        return Exported(target, exports.export([sheet.rows], target, format), sheet.gaps)
     query = what if is_query else f"SELECT * FROM {lake.relation(what).name}"
     if season is not None:
         if is_query or "season" not in (column.name for column in lake.relation(what).columns):

@@ -13,11 +13,13 @@ from ..bronze.files import Gatherer
 from ..bronze.landing import parts_of
 from ..conf.errors import AcrelakeError
 from ..conf.settings import Settings
+from ..gold.herd.tables import ALERTS, ANIMAL_DAYS
 from ..gold.tables import ACREAGE, OPERATIONS
 from ..registry import changes, readings
 from ..registry.readings import Reading
 from ..registry.tables import BOUNDARIES
 from ..silver.accounts import FIX_FATES, account_for, of_readings
+from ..silver.herd.tables import OBSERVATIONS, SUBMISSIONS
 from ..silver.tables import FIXES, VALIDATED, WORK
 from ..storage.literals import text
 from ..storage.store import Store
@@ -34,7 +36,7 @@ class Tracer:
         self._store, self._settings = store, settings
 
     def trace(self, target: str, season: int | None = None, operation: str | None = None) -> Trail:
-        """`target` is a field, an operation's id, a device, a file on disk, or a file's name, payload or delivery."""
+        """`target` is a field, an operation's id, a device, an animal, a file on disk or its name, or a delivery."""
         store = self._store
         if (found := store.rows(OPERATIONS, Among("operation_id", [target]), ["zone_id"])).height:
             return self._field(found.item(), pl.col("operation_id") == target)
@@ -51,11 +53,13 @@ class Tracer:
             raise AcrelakeError(
                 f"The content of {target} is not in the lake, under any name; `acrelake ingest` lands it."
             )
-        if trail := self._device(target):
+        if trail := self._device(target) or self._animal(target):
             return trail
         if documents := readings.named(store, target):
             return self._documents(documents)
-        raise AcrelakeError(f"The lake has no field, operation, device, file, payload or delivery called {target!r}.")
+        raise AcrelakeError(
+            f"The lake has no field, operation, device, animal, file, payload or delivery called {target!r}."
+        )
 
     def _field(self, zone: str, chosen: pl.Expr) -> Trail:
         store, field = self._store, Among("zone_id", [zone])
@@ -98,6 +102,31 @@ class Tracer:
         if sent.is_empty():
             return {}
         return {"payloads": self._with_files(sent.sort("first_at")), "where its fixes went": self._destinations(own)}
+
+    def _animal(self, name: str) -> Trail:
+        """An animal, or a sensor that was on one."""
+        own = f"(animal_id = {text(name)} OR device_id = {text(name)})"
+        keys = "animal_id, device_id, reading, payload_id"
+        sent = self._store.sql(
+            f"""SELECT {keys}, state, reasons, count(*) AS records, min(day) AS first_day, max(day) AS last_day
+            FROM silver.submissions WHERE {own} AND is_first_day GROUP BY {keys}, state, reasons ORDER BY 9 DESC""",
+            [SUBMISSIONS],
+        )
+        if sent.is_empty():
+            return {}
+        hours = self._store.sql(
+            f"""SELECT day, {keys}, count(*) AS statistics FROM silver.observations WHERE {own}
+            GROUP BY day, {keys} ORDER BY day DESC""",
+            [OBSERVATIONS],
+        )
+        animals = Among("animal_id", set(sent["animal_id"].drop_nulls()))
+        days = self._store.rows(ANIMAL_DAYS, animals, ["day", "animal_id", "metric", "quality", "value", "z_score"])
+        return {
+            "alerts": self._store.rows(ALERTS, animals).sort("day", descending=True),
+            "days": days.sort("day", "metric", descending=[True, False]),
+            "hours by payload": self._with_files(hours),
+            "records as they first stood": self._with_files(sent),
+        }
 
     def _documents(self, documents: Collection[Reading]) -> Trail:
         numbers = [each.reading for each in documents]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING, Any
 
 import polars as pl
@@ -12,13 +12,16 @@ from bokeh.resources import Resources
 from jinja2 import Environment, PackageLoader
 
 from ..conf.errors import AcrelakeError
+from ..gold.herd.tables import ANIMAL_DAYS
 from ..gold.tables import ACRE_M2, ACREAGE
 from ..registry.tables import BOUNDARIES
 from ..silver.accounts import ALARMING
 from ..silver.reasons import ADVICE
-from . import ground
+from ..storage.tables import Among
+from . import ground, trends
 from .exports import publishing
 from .field_map import COLOURS, field_map, on_map
+from .morning import LISTED, in_words
 from .plain import as_plain, cell
 
 if TYPE_CHECKING:
@@ -47,6 +50,7 @@ def write_report(lake: Lake, target: str, season: int | None) -> None:
     plots = {
         "map": field_map(fields, ground.skips(store, season, tolerance_m), overlaps, _held(lake), shown, tolerance_m)
     }
+    herd = _herd(lake, plots)
     script, divs = components(plots)
 
     boxes = shapely.bounds(on_map(fields["geometry"])).round().tolist()
@@ -61,6 +65,7 @@ def write_report(lake: Lake, target: str, season: int | None) -> None:
         acreage=_acreage_rows(acreage),
         boxes=dict(zip(fields["zone_id"], boxes, strict=True)),
         overlap_partial=overlaps.height < acreage["covered_m2"].count(),
+        herd=herd,
         experiments=_experiments(lake),
         status=lake.status(),
         advice=ADVICE,
@@ -105,6 +110,19 @@ def _held(lake: Lake) -> pl.DataFrame:
         ORDER BY event_at DESC LIMIT {HELD_POINTS}"""
     held = lake.sql(query, "polars")
     return held.with_columns(reason=pl.col("reasons").list.join(", ")) if held.height else held
+
+
+def _herd(lake: Lake, plots: dict[str, Any]) -> dict[str, Any] | None:
+    """The morning list. Each listed animal's trend is added to `plots`."""
+    morning = lake.herd()
+    if morning.day is None:
+        return None
+    words = in_words(morning.alerts)
+    cows = pl.concat([words.look_at.head(LISTED), words.not_watched.head(LISTED)]).with_row_index("plot").to_dicts()
+    days = lake.store.rows(ANIMAL_DAYS, Among("day", [morning.day - timedelta(ago) for ago in range(trends.DAYS)]))
+    plots |= {f"cow {cow['plot']}": trends.trend(days.filter(animal_id=cow["animal_id"]), cow["rules"]) for cow in cows}
+    unlisted = words.look_at.height + words.not_watched.height - len(cows)
+    return {"morning": morning, "lines": [*map(str, morning.quiet), *words.herd], "cows": cows, "unlisted": unlisted}
 
 
 def _experiments(lake: Lake) -> list[dict[str, Any]]:

@@ -8,6 +8,7 @@ from ..registry.tables import BOUNDARIES
 from ..storage.store import Store
 from ..storage.tables import Among
 from .accounts import account_for, of_readings
+from .herd.tables import KIND, SUBMISSIONS
 from .outlines import SHARD
 from .tables import FIXES, IDENTITY, VALIDATED
 from .validation import unpack
@@ -65,4 +66,14 @@ def _of_outlines(store: Store, readings: Collection[int]) -> Facts:
     }
 
 
-_FACTS: dict[str, Callable[[Store, Collection[int]], Facts]] = {"telemetry": _of_fixes, "boundary": _of_outlines}
+def _of_submissions(store: Store, readings: Collection[int]) -> Facts:
+    own = f"silver.submissions WHERE is_first_day AND {of_readings(readings)}"
+    query = f"SELECT count(*) FROM (SELECT DISTINCT source, source_id FROM {own}) resources"
+    return {"distinct_keys": store.sql(query, [SUBMISSIONS]).item()}
+
+
+_FACTS: dict[str, Callable[[Store, Collection[int]], Facts]] = {
+    "telemetry": _of_fixes,
+    "boundary": _of_outlines,
+    KIND: _of_submissions,
+}

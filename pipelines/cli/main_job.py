@@ -44,7 +44,8 @@ def demo(
     print_rows(acreage)
     print()
     print_morning(made.herd())
-    print(f"\nThe farm is simulated. Try:\n  acrelake sql --lake {path} 'SELECT * FROM exp_demo_trial.gold'")
+    print(f"\nThe farm is simulated. Open {made.report(path / 'report.html')}, or try:")
+    print(f"  acrelake sql --lake {path} 'SELECT * FROM exp_demo_trial.gold'")
 
 
 @commands.command()

@@ -1,0 +1,56 @@
+"""The morning list in plain words, for the terminal and for the report."""
+
+from dataclasses import dataclass
+
+import polars as pl
+
+LISTED = 20  # Nobody walks a longer list.
+_FEVER_OVER_HERD = 3.0
+_WORDS = {
+    "HeatSignature": "is likely in heat",
+    "RuminationDrop": "may be ill",
+    "ThermalStress": "is running hot",
+    "SensorSilent": "has a silent sensor",
+}
+
+
+@dataclass(frozen=True)
+class Wording:
+    herd: list[str]
+    """What holds for a whole herd."""
+    look_at: pl.DataFrame
+    """`animal_id`, `who`, `finding` and `rules`, the most pressing first."""
+    not_watched: pl.DataFrame
+    """The same, of animals whose sensor is silent."""
+
+
+def in_words(alerts: pl.DataFrame, *, everything: bool = False) -> Wording:
+    hot, animals = alerts.filter(rule="HerdHeatStress"), alerts.drop_nulls("animal_id")
+    herd = [
+        f"Hot day{f' at {location}' if location else ''}: {evidence}. Check fans, shade and water"
+        for location, evidence in hot.select("location_id", "evidence").rows()
+    ]
+    if not everything:  # On a hot day the herd's line stands for every cow that is no hotter than the rest.
+        animals = animals.join(
+            hot.select("location_id", usual="score"),
+            on="location_id",
+            how="left",
+            nulls_equal=True,
+            maintain_order="left",
+        )
+        as_the_rest = (pl.col("rule") == "ThermalStress") & (pl.col("score") < pl.col("usual") + _FEVER_OVER_HERD)
+        animals = animals.filter(~as_the_rest.fill_null(False))
+    filled = pl.when(pl.col("quality") == "Imputed").then(pl.lit(", some hours estimated")).otherwise(pl.lit(""))
+    where = pl.format(" at {}", "location_id").fill_null("") if alerts["location_id"].n_unique() > 1 else pl.lit("")
+    animals = animals.with_columns(
+        who=pl.format("{} ({})", "name", "animal_id").fill_null(pl.col("animal_id")) + where,
+        finding=pl.format("{}: {}{}", pl.col("rule").replace(_WORDS), "evidence", filled),
+    )
+    silent = pl.col("rule") == "SensorSilent"
+    look_at, not_watched = (
+        animals.filter(chosen)
+        .group_by("animal_id", "who", maintain_order=True)
+        .agg(pl.col("finding").str.join("; and "), rules="rule")
+        for chosen in (~silent, silent)
+    )
+    return Wording(herd, look_at, not_watched)
