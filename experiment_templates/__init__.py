@@ -1,15 +1,7 @@
-"""What an experiment does with its data."""
+"""What an experiment does with its data, and all that a researcher's own template needs to import."""
 
-from ..conf.errors import AcrelakeError
-from . import field_summary
-from .template import Run, Template
+from ..conf.models import Strict as Params
+from .effects import compare
+from .template import Run, Step, Template, step
 
-BUILT_IN = {template.name: template for template in (field_summary.TEMPLATE,)}
-
-__all__ = ["Run", "Template", "find"]
-
-
-def find(name: str) -> Template:
-    if name not in BUILT_IN:
-        raise AcrelakeError(f"There is no template `{name}`; the templates are {', '.join(sorted(BUILT_IN))}.")
-    return BUILT_IN[name]
+__all__ = ["Params", "Run", "Step", "Template", "compare", "step"]

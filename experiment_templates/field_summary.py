@@ -5,11 +5,12 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import polars as pl
+
 from .. import gold
 from ..conf.flags import OperationType
 from ..conf.models import Strict
 from ..registry.tables import BOUNDARIES
-from ..silver.tables import FIXES
 from .template import Run, Template
 
 if TYPE_CHECKING:
@@ -62,16 +63,23 @@ def summarise(events: DataFrame, run: Run) -> DataFrame:
     )
 
 
+def headline(done: pl.DataFrame) -> pl.DataFrame:
+    acres = pl.col("covered_acres")
+    return done.group_by(treatment="operation_type").agg(
+        outcome=pl.lit("covered area"), unit=pl.lit("acre"), replicates=acres.count(), mean=acres.mean()
+    )
+
+
 TEMPLATE = Template(
     name="field_summary",
-    source=FIXES,
-    silver=working_events,
-    gold=summarise,
+    source="silver.events",
+    steps={"silver": working_events, "gold": summarise},
+    headline=headline,
     code=[
         Path(__file__),
         *(Path(gold.__file__).with_name(f"{name}.py") for name in ("outline", "stretches", "swaths", "operations")),
     ],
     params=Params,
-    consults=[BOUNDARIES],
+    consults=[BOUNDARIES.name],
     settings=["operations", "seasons"],
 )

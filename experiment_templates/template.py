@@ -1,41 +1,76 @@
-"""The template interface: an experiment's own Bronze, Silver and Gold, each a pure function."""
+"""The template interface: from an experiment's Bronze to its Gold, each step a pure function."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
+
+import polars as pl
 
 from ..conf.models import Strict
 from ..conf.settings import Settings
-from ..storage.tables import Table
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
+Frame = Literal["spark", "pandas", "polars"]
+
 
 @dataclass(frozen=True)
 class Run:
-    """What a step is given besides the rows of the step before."""
+    """What a step is given besides its rows."""
 
     params: Any
     """An instance of the template's `params`."""
     settings: Settings
-    tables: Mapping[str, DataFrame]
-    """The experiment's selection of each table in the template's `consults`, by name."""
+    tables: Mapping[str, DataFrame] = field(default_factory=dict)
+    """By name: its selection of each table in `consults`, its `bronze`, and what the earlier steps gave."""
+    design: pl.DataFrame = field(default_factory=pl.DataFrame)
+    """Its plot map joined to its metadata: `plot_id`, `geometry`, and the files' other columns as text."""
+
+
+@dataclass(frozen=True)
+class Step:
+    """A function of some rows and a `Run`. It may return a Spark, pandas, GeoPandas or Polars frame."""
+
+    function: Callable[[Any, Run], Any]
+    frame: Frame = "spark"
+    """The form in which it takes its rows."""
+    schema: Any = None
+    """A pandera schema or model, for pandas or Polars, that its output must meet."""
+    reads: str | None = None
+    """The earlier table that it takes, if not the one just before."""
+
+    def __call__(self, rows: Any, run: Run) -> Any:
+        return self.function(rows, run)
+
+
+def step(*, frame: Frame = "spark", schema: Any = None, reads: str | None = None) -> Callable[[Any], Step]:
+    """Say how a function takes its rows, and what it must give."""
+    return lambda function: Step(function, frame, schema, reads)
 
 
 @dataclass(frozen=True)
 class Template:
     name: str
-    source: Table
+    source: str
     """The experiment's Bronze is its selection of this table."""
-    silver: Callable[[DataFrame, Run], DataFrame]
-    gold: Callable[[DataFrame, Run], DataFrame]
-    code: Sequence[Path]
-    """Its source files. Editing one makes its experiments stale."""
+    steps: Mapping[str, Callable[[Any, Run], Any]]
+    """In order, each by the name of the table that it makes. One is `gold`."""
     params: type[Strict] = Strict
-    consults: Sequence[Table] = ()
+    consults: Sequence[str] = ()
     settings: Sequence[str] = ()
     """The sections of the settings that it uses."""
+    code: Sequence[Path] = ()
+    """Files that decide its result, besides a researcher's own file and what that imports from beside it."""
+    check: Callable[[Run], object] | None = None
+    """Raises if the params and the design do not suit each other. It is called at registration."""
+    headline: Callable[[pl.DataFrame], pl.DataFrame] | None = None
+    """From its Gold, its rows of `gold.experiment_comparison`."""
+
+
+def beside(file: str, *modules: str) -> list[Path]:
+    """A template's own file, and these modules of its folder."""
+    return [Path(file), *(Path(file).with_name(f"{name}.py") for name in modules)]

@@ -1,76 +1,119 @@
-"""An experiment as a target: what it depends on, and how its three tables are made."""
+"""An experiment as a target: what it depends on. Only `bound` and `loaded` run a template's code."""
 
-from __future__ import annotations
-
-from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from pathlib import Path
 
 import polars as pl
 
-from .. import experiment_templates
 from ..conf.errors import AcrelakeError
 from ..conf.models import validated
 from ..conf.settings import Settings
-from ..experiment_templates import Run, Template
-from ..registry import changes
-from ..registry.experiments import Experiment, Selection
+from ..experiment_templates import Run, Template, lookup
+from ..registry.experiments import Binding, Registration, registered
 from ..registry.freshness import Input, Target, code_fingerprint, fingerprint
+from ..registry.runs import cause
+from ..silver.tables import EVENTS, FIXES
 from ..storage.store import Store
-from ..storage.tables import Among, Table
-from .stage import Output, Work, settings_fingerprints
+from ..storage.tables import Table
+from . import designs
+from .graph import RELATIONS
+from .stage import PACKAGE, settings_fingerprints
 
-if TYPE_CHECKING:
-    from pyspark.sql import DataFrame
-
-LAYERS = ("bronze", "silver", "gold")
-
-
-def tables_of(experiment: Experiment) -> list[Table]:
-    return [Table(f"{experiment.schema_name}.{layer}", f"a row of {experiment.id}'s {layer} table") for layer in LAYERS]
+_ATTACHMENTS = {"plots": "its plot map", "metadata": "its metadata"}
 
 
-def checked(experiment: Experiment) -> Template:
-    """Its template, once the definition is known to suit it."""
-    template = experiment_templates.find(experiment.template)
-    validated(template.params, experiment.params, f"In the `params` of {experiment.id}")
-    if unusable := [key for column, (key, _) in experiment.select.lists.items() if column not in template.source.names]:
+def readable(name: str) -> Table:
+    """Only a table that says what changed in it can keep an experiment fresh."""
+    tables = {each.name: each for each in RELATIONS if isinstance(each, Table) and each.slices} | {EVENTS.name: FIXES}
+    if name not in tables:
+        raise AcrelakeError(f"A template cannot read `{name}`; it can read {', '.join(sorted(tables))}.")
+    return tables[name]
+
+
+def own_files(each: Registration) -> set[Path]:
+    """The researcher's files that an experiment runs."""
+    references = lookup.own_references(each.experiment)
+    return {file for reference in references for file in lookup.locate(reference, each.file.parent)[0].files()}
+
+
+class CodeFingerprints:
+    """Of experiments' code as it is now. Hundreds may share a template, whose files are read once."""
+
+    def __init__(self) -> None:
+        self._known: dict[object, str] = {}
+
+    def of(self, each: Registration) -> str:
+        references, declared = lookup.own_references(each.experiment), each.binding.declared_code
+        key = (declared, *references, bool(references) and each.file.parent)
+        if key not in self._known:
+            files = own_files(each) | {PACKAGE / name for name in declared}
+            self._known[key] = code_fingerprint(file for file in files if file.is_file())
+        return self._known[key]
+
+
+def outgrew_its_binding(each: Registration, code: CodeFingerprints) -> bool:
+    return code.of(each) != each.binding.code or designs.digests_now(each) != designs.digests_stored(each)
+
+
+def loaded(each: Registration, settings: Settings, design: pl.DataFrame) -> tuple[Template, Run]:
+    """Its template, and what that runs with, once they are known to suit each other."""
+    experiment = each.experiment
+    template = lookup.load(experiment, each.file.parent)
+    run = Run(
+        validated(template.params, experiment.params, f"In the `params` of {experiment.id}"), settings, {}, design
+    )
+    source, *_ = map(readable, [template.source, *template.consults])
+    if unusable := experiment.select.unusable(source.names):
         raise AcrelakeError(f"The template {template.name} cannot select by `{unusable[0]}`; take it out of `select`.")
-    return template
+    if unknown := set(template.settings) - set(Settings.model_fields):
+        raise AcrelakeError(
+            f"The template {template.name} names `{min(unknown)}`, which is no section of the settings."
+        )
+    if template.check:
+        with lookup.blaming(own_files(each), "The template's check"):
+            template.check(run)
+    return template, run
 
 
-def target_of(experiment: Experiment, settings: Settings) -> Target:
-    template = checked(experiment)
-    inputs = [Input(table, _picks(experiment.select, table)) for table in (template.source, *template.consults)]
+def bound(store: Store, settings: Settings, each: Registration) -> Registration:
+    """The registration, checked, with its plot map and metadata in Bronze and its template's needs noted."""
+    with designs.gathered(store, settings, each) as (design, land):
+        template, _ = loaded(each, settings, design)
+        stored = land()
+    files = [(each.file.parent / file).resolve() for file in template.code]
+    root = PACKAGE.resolve()
+    binding = Binding(
+        tables=(template.source, *template.consults),
+        settings=tuple(template.settings),
+        declared_code=tuple(str(file.relative_to(root) if file.is_relative_to(root) else file) for file in files),
+        stored=stored,
+    )
+    code = CodeFingerprints().of(each.model_copy(update={"binding": binding}))
+    return each.model_copy(update={"binding": binding.model_copy(update={"code": code})})
+
+
+def target_of(each: Registration, settings: Settings, code: CodeFingerprints, digests: dict[str, str]) -> Target:
+    experiment, tables = each.experiment, map(readable, each.binding.tables)
+    inputs = [Input(table, experiment.picks(table.slices.by)) for table in tables if table.slices]
     fingerprints = {
-        "its template": fingerprint(experiment.template),
+        "its template": fingerprint([experiment.template, experiment.steps]),
         "its selection": fingerprint(experiment.select.model_dump()),
         "its params": fingerprint(experiment.params),
-        "its template's code": code_fingerprint(template.code),
-    } | settings_fingerprints(settings, template.settings)
+        "its template's code": code.of(each),
+    } | {what: fingerprint(digests.get(key)) for key, what in _ATTACHMENTS.items()}
+    fingerprints |= settings_fingerprints(settings, each.binding.settings)
     return Target(experiment.schema_name, inputs, fingerprints, experiment_id=experiment.id)
 
 
-def build(experiment: Experiment, work: Work) -> Iterator[Output]:
-    """Each table is written before the next is made from it."""
-    template, store = checked(experiment), work.store
-    consulted = {table.name: _selected(store, table, experiment.select) for table in template.consults}
-    run = Run(template.params.model_validate(experiment.params), work.settings, consulted)
-    bronze, silver, gold = tables_of(experiment)
-    yield Output(bronze, _selected(store, template.source, experiment.select), None)
-    yield Output(silver, template.silver(store.frame(bronze), run), None)
-    yield Output(gold, template.gold(store.frame(silver), run), None)
-
-
-def _picks(selection: Selection, table: Table) -> pl.Expr:
-    assert table.slices
-    return selection.picks(table.slices.by)
-
-
-def _selected(store: Store, table: Table, selection: Selection) -> DataFrame:
-    """The rows of the selected slices. The slices say which files to open."""
-    from ..storage.frames import matching
-
-    assert table.slices and table.key
-    picked = changes.slices(store, table).filter(_picks(selection, table))
-    rows = store.frame(table, Among(table.key, set(picked[table.key]))).where(table.slices.where)
-    return matching(rows, picked.select(name for name in Selection.COLUMNS if name in table.slices.by))
+def as_their_files_stand(store: Store, settings: Settings) -> tuple[list[Target], dict[str, list[str]]]:
+    """Each experiment's target as the next refresh will find it; and by schema, what only its files can tell."""
+    targets, troubles, code = [], {}, CodeFingerprints()
+    for each in registered(store):
+        target = Target(each.experiment.schema_name, [], {}, experiment_id=each.experiment.id)
+        try:
+            now = each.as_edited()
+            target = target_of(now, settings, code, designs.digests_now(now))
+            troubles[target.name] = ["its file changed"] * (now != each)
+        except AcrelakeError as error:
+            troubles[target.name] = [f"it cannot be run ({cause(error)})"]
+        targets.append(target)
+    return targets, troubles

@@ -1,16 +1,25 @@
-"""Say that long work is under way."""
+"""Say that long work is under way, and how it ended."""
 
 import logging
 import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 
 from ..storage.session import Session
 
 log = logging.getLogger(__name__)
 
 _EVERY_S = 5
+
+
+@dataclass(frozen=True)
+class Ran:
+    target: str
+    reason: str
+    seconds: float
+    error: str | None = None
 
 
 @contextmanager

@@ -1,31 +1,40 @@
 """An experiment's definition, as its file gives it and as the registry keeps it."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Collection
 from datetime import date
+from difflib import get_close_matches
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any
 
 import polars as pl
 from pydantic import Field, field_validator, model_validator
 
 from ..conf.errors import AcrelakeError
-from ..conf.models import Strict, read_yaml, validated
+from ..conf.models import Crs, Strict, read_yaml, validated
 from ..storage.store import Store
 from . import audit
+from .readings import LandedFile
 from .tables import EXPERIMENTS
+
+_KEYS = {"zone_id": "zones", "device_id": "devices", "animal_id": "animals", "experiment_id": "experiments"}
 
 
 class Selection(Strict):
-    """Which data an experiment sees. A key that is left out selects everything; `from` and `to` are whole UTC days."""
-
-    COLUMNS: ClassVar = ("zone_id", "device_id", "animal_id", "day")
+    """Which data an experiment sees. A key that is left out selects everything; `from` and `to` are whole days."""
 
     zones: list[str] | None = Field(default=None, min_length=1)
     devices: list[str] | None = Field(default=None, min_length=1)
     animals: list[str] | None = Field(default=None, min_length=1)
+    experiments: list[str] | None = Field(default=None, min_length=1)
+    """Whose sensor data to read, if not its own."""
     first_day: date | None = Field(default=None, alias="from")
     last_day: date | None = Field(default=None, alias="to")
+
+    @field_validator(*_KEYS.values(), mode="before")
+    @classmethod
+    def _one_or_many(cls, given: Any) -> Any:
+        return [given] if isinstance(given, str | int) else given
 
     @model_validator(mode="after")
     def _in_order(self) -> "Selection":
@@ -34,24 +43,41 @@ class Selection(Strict):
         return self
 
     @property
-    def lists(self) -> dict[str, tuple[str, list[str]]]:
-        """By column, the key that selects on it and its values."""
-        keys = zip(self.COLUMNS, ("zones", "devices", "animals"), strict=False)
-        return {column: (key, values) for column, key in keys if (values := getattr(self, key))}
+    def period(self) -> tuple[date, date] | None:
+        dated = self.first_day or self.last_day
+        return (self.first_day or date(1970, 1, 1), self.last_day or date(2200, 1, 1)) if dated else None
 
-    def picks(self, columns: tuple[str, ...]) -> pl.Expr:
-        """Whether a slice with these columns is selected."""
-        tests = [pl.col(column).is_in(values) for column, (_, values) in self.lists.items() if column in columns]
-        if "day" in columns:
-            tests.append(pl.col("day").is_between(self.first_day or date.min, self.last_day or date.max))
-        return pl.all_horizontal(pl.lit(True), *tests)
+    def unusable(self, columns: Collection[str]) -> list[str]:
+        """The keys that a table with these columns cannot be selected by."""
+        return [key for column, key in _KEYS.items() if getattr(self, key) and column not in columns]
+
+
+class Attachment(Strict):
+    """A plot map or a table of metadata. A bare path stands for `file`."""
+
+    file: str
+    id_column: str | None = None
+    layer: str | None = None
+    crs: Crs | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_a_path(cls, given: Any) -> Any:
+        return {"file": given} if isinstance(given, str) else given
 
 
 class Experiment(Strict):
     id: str
     template: str
+    description: str | None = None
     select: Selection = Selection()
     params: dict[str, Any] = Field(default_factory=dict)
+    plots: Attachment | None = None
+    metadata: Attachment | None = None
+    steps: dict[str, str] = Field(default_factory=dict)
+    """By the name of one of the template's steps, the function to run in its place."""
+    readers: list[str] = Field(default_factory=list)
+    """Principals who may read its schema, in a lake that has a catalog."""
 
     @field_validator("id")
     @classmethod
@@ -64,56 +90,122 @@ class Experiment(Strict):
     def schema_name(self) -> str:
         return "exp_" + self.id.lower().replace("-", "_")
 
+    @property
+    def attachments(self) -> dict[str, Attachment]:
+        return {key: given for key in ("plots", "metadata") if (given := getattr(self, key))}
+
+    def wanted(self, columns: Collection[str]) -> dict[str, list[str | None]]:
+        """For each of these columns that it selects by, the values that it takes.
+
+        Sensor data that names an experiment goes to that one alone. Data that names none goes to those that select
+        its device or its field.
+        """
+        select = self.select
+        own = [self.id, None] if select.devices or select.zones else [self.id]
+        lists = {column: getattr(select, key) for column, key in _KEYS.items()}
+        lists["experiment_id"] = select.experiments or own
+        return {column: values for column, values in lists.items() if values and column in columns}
+
+    def picks(self, columns: Collection[str]) -> pl.Expr:
+        """Whether a slice with these columns may hold selected rows."""
+        tests = [pl.col(name).is_in(values, nulls_equal=True) for name, values in self.wanted(columns).items()]
+        if "day" in columns and self.select.period:
+            tests.append(pl.col("day").is_between(*self.select.period))
+        return pl.all_horizontal(pl.lit(True), *tests)
+
     @classmethod
     def read(cls, file: Path) -> "Experiment":
-        return validated(cls, read_yaml(file), str(file))
+        given = {key: value for key, value in read_yaml(file).items() if value is not None}
+        # In the form that the ledger gives back, in which a date among the params is text.
+        return cls.model_validate_json(validated(cls, given, str(file)).model_dump_json())
 
 
-@dataclass(frozen=True)
-class Registration:
+class Stored(Strict):
+    """An attachment as Bronze holds it."""
+
+    file: str
+    digest: str
+    files: tuple[LandedFile, ...]
+
+
+class Binding(Strict):
+    """What registering learnt by loading the template, so that judging freshness never has to."""
+
+    tables: tuple[str, ...] = ()
+    settings: tuple[str, ...] = ()
+    declared_code: tuple[str, ...] = ()
+    """The files that the template lists in `code`; Acrelake's own by their path in the package."""
+    code: str = ""
+    """The fingerprint of all its code at the time."""
+    stored: dict[str, Stored] = Field(default_factory=dict)
+
+
+class Registration(Strict):
     experiment: Experiment
-    file: Path | None
+    file: Path
+    binding: Binding = Binding()
+    archived: bool = False
 
-    def edited(self) -> Experiment | None:
-        """What the experiment's file says now, if that differs. A file that is gone changes nothing."""
-        now = Experiment.read(self.file) if self.file and self.file.exists() else self.experiment
+    def as_edited(self) -> "Registration":
+        """With what the experiment's file says now. A file that is gone changes nothing."""
+        now = Experiment.read(self.file) if self.file.exists() else self.experiment
         # A file that now names another id has been reused for another experiment.
-        return now if now != self.experiment and now.id == self.experiment.id else None
+        return self.model_copy(update={"experiment": now}) if now.id == self.experiment.id else self
 
 
-def registered(store: Store) -> list[Registration]:
+def registered(store: Store, *, archived: bool = False) -> list[Registration]:
+    """The experiments that are run; with `archived`, the others too."""
     return [
-        Registration(Experiment.model_validate_json(row["definition"]), row["file"] and Path(row["file"]))
+        Registration(
+            experiment=Experiment.model_validate_json(row["definition"]),
+            file=row["definition_file"],
+            binding=Binding.model_validate_json(row["binding"]),
+            archived=row["archived"],
+        )
         for row in store.rows(EXPERIMENTS).sort("experiment_id").iter_rows(named=True)
+        if archived or not row["archived"]
     ]
 
 
-def register(store: Store, new: Registration) -> bool:
-    """Put a definition in the ledger, unless it stands already."""
-    for known in registered(store):
-        if known == new:
-            return False
-        if known.experiment.schema_name == new.experiment.schema_name and known.experiment.id != new.experiment.id:
+def named(store: Store, experiment_id: str) -> Registration:
+    known = {each.experiment.id: each for each in registered(store, archived=True)}
+    if experiment_id not in known:
+        close = get_close_matches(experiment_id.lower(), known, n=1)
+        hint = f"did you mean {close[0]}?" if close else "`acrelake experiment list` shows them."
+        raise AcrelakeError(f"There is no experiment {experiment_id!r}; {hint}")
+    return known[experiment_id]
+
+
+def register(store: Store, registrations: Collection[Registration]) -> None:
+    """Put definitions in the ledger, but for those that stand already. If one is refused, all are."""
+    known = {each.experiment.schema_name: each for each in registered(store, archived=True)}
+    changed = []
+    for new in registrations:
+        schema = new.experiment.schema_name
+        if (holder := known.get(schema, new).experiment.id) != new.experiment.id:
             raise AcrelakeError(
-                f"`{new.experiment.id}` would share the schema {new.experiment.schema_name} with the experiment"
-                f" `{known.experiment.id}`; choose another id."
+                f"`{new.experiment.id}` would share the schema {schema} with the experiment `{holder}`;"
+                " choose another id."
             )
-    definition = new.experiment.model_dump(mode="json", by_alias=True, exclude_none=True)
-    audit.record(store, "register", {"definition": definition, "file": new.file and str(new.file)})
-    return True
+        changed += [new] * (known.get(schema) != new)
+        known[schema] = new
+    for new in changed:
+        audit.record(store, "archive" if new.archived else "register", new.model_dump(mode="json", by_alias=True))
 
 
-def definitions(registrations: list[audit.Entry]) -> pl.DataFrame:
+def definitions(entries: list[audit.Entry]) -> pl.DataFrame:
     """The rows of `registry.experiments` that these ledger entries leave."""
     rows = {}
-    for entry in registrations:
-        experiment = Experiment.model_validate(entry.detail["definition"])
-        rows[experiment.id] = {
-            "experiment_id": experiment.id,
-            "schema_name": experiment.schema_name,
-            "template": experiment.template,
-            "definition": experiment.model_dump_json(by_alias=True, exclude_none=True),
-            "file": entry.detail["file"],
+    for entry in entries:
+        each = Registration.model_validate(entry.detail)
+        rows[each.experiment.id] = {
+            "experiment_id": each.experiment.id,
+            "schema_name": each.experiment.schema_name,
+            "template": each.experiment.template,
+            "definition": each.experiment.model_dump_json(by_alias=True, exclude_defaults=True),
+            "definition_file": str(each.file),
             "registered_at": entry.recorded_at,
+            "archived": each.archived,
+            "binding": each.binding.model_dump_json(),
         }
     return EXPERIMENTS.of(rows.values())

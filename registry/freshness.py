@@ -17,7 +17,7 @@ from ..storage.tables import After, Table
 from . import changes
 from .tables import AUDIT, RUNS
 
-_ENTRY_WORDS = {"deliver": "delivery", "retire": "retirement", "register": "registration"}
+_ENTRY_WORDS = {"deliver": "delivery", "retire": "retirement", "register": "registration", "archive": "archiving"}
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
+from typing import Any
 
 from ..storage.store import Store
 from ..storage.tables import Among
@@ -21,13 +22,13 @@ def cause(error: BaseException) -> str:
     return lines[0].rstrip(".")[:500]
 
 
-@contextmanager
-def attempt(store: Store, target: Target, staleness: Staleness) -> Iterator[None]:
-    """Record a run before it starts, so that one which is killed leaves its target stale."""
+def begin(store: Store, target: Target, staleness: Staleness, **columns: Any) -> dict[str, Any]:
+    """Record an attempt before it reads anything, so that one which is killed leaves its target stale."""
     row = {
         "run": store.highest(RUNS, "run") + 1,
         "target": target.name,
         "experiment_id": target.experiment_id,
+        "attempt": 1,
         "status": "running",
         "reason": "; ".join(staleness.reasons),
         "rebuild": staleness.rebuild,
@@ -35,13 +36,24 @@ def attempt(store: Store, target: Target, staleness: Staleness) -> Iterator[None
         "through_entry": last_entry(store),
         "through_change": last_change(store),
         "fingerprints": json.dumps(dict(target.fingerprints)),
-    }
+        "input_versions": json.dumps({each.table.name: store.version(each.table) for each in target.inputs}),
+    } | columns
     store.append(RUNS, RUNS.of([row]))
+    return row
+
+
+def end(store: Store, row: dict[str, Any], error: BaseException | None, **columns: Any) -> None:
+    outcome = {"status": "failed", "error": cause(error)} if error else {"status": "succeeded"}
+    ended = row | outcome | {"ended_at": datetime.now(UTC)} | columns
+    store.replace(RUNS, RUNS.of([ended]), Among("run", [row["run"]]))
+
+
+@contextmanager
+def attempt(store: Store, target: Target, staleness: Staleness) -> Iterator[None]:
+    row = begin(store, target, staleness)
     try:
         yield
-        row["status"] = "succeeded"
     except Exception as error:
-        row |= {"status": "failed", "error": cause(error)}
+        end(store, row, error)
         raise
-    finally:
-        store.replace(RUNS, RUNS.of([row | {"ended_at": datetime.now(UTC)}]), Among("run", [row["run"]]))
+    end(store, row, None)

@@ -9,5 +9,5 @@ from ..stage import Output, Work
 
 
 def build(work: Work) -> Iterator[Output]:
-    rows = definitions(audit.entries(work.store, ["register"], work.after_entry))
+    rows = definitions(audit.entries(work.store, ["register", "archive"], work.after_entry))
     yield Output(EXPERIMENTS, rows, work.scope("experiment_id", rows["experiment_id"]))
