@@ -6,7 +6,6 @@ from .models import Strict
 
 
 class MeasurementRules(Strict):
-    units: dict[str, str]
     ranges: dict[str, tuple[float, float]]
     outlier_window: int = Field(ge=5, le=1_001)
     outlier_fence: PositiveFloat

@@ -94,9 +94,8 @@ def compare(
     elif others:
         rows |= {level: rows[level] | {"note": f"no {noun} of the control has enough data"} for level in others}
     if tested := [row for row in rows.values() if np.isfinite(row.get("p_value", np.nan))]:
-        for row, adjusted in zip(
-            tested, multipletests([row["p_value"] for row in tested], method="holm")[1], strict=True
-        ):
+        holm: Any = multipletests([row["p_value"] for row in tested], method="holm")[1]
+        for row, adjusted in zip(tested, holm, strict=True):
             row["p_holm"] = adjusted
     return pl.DataFrame(list(rows.values()), schema=EFFECTS).fill_nan(None)
 

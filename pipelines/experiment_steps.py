@@ -41,6 +41,7 @@ def selected(store: Store, table: Table, experiment: Experiment) -> DataFrame:
     if table.key in table.slices.by:
         picked = changes.slices(store, table).filter(experiment.picks(table.slices.by))
         scope = Among(str(table.key), set(picked[str(table.key)]))
+    rows = store.frame(table, scope)  # This waits for Spark, without which there are no Columns.
     tests = [F.expr(table.slices.where)]
     for name, values in experiment.wanted(table.names).items():
         listed = F.col(name).isin([value for value in values if value is not None])
@@ -48,7 +49,7 @@ def selected(store: Store, table: Table, experiment: Experiment) -> DataFrame:
     if (period := experiment.select.period) and (time := next((name for name in _TIMES if name in table.names), None)):
         utc_day = F.date_from_unix_date(F.floor(F.unix_seconds(time) / 86_400).cast("int"))
         tests.append((F.col(time) if time == "day" else utc_day).between(*period))
-    return store.frame(table, scope).where(reduce(and_, tests))
+    return rows.where(reduce(and_, tests))
 
 
 def write_tables(store: Store, each: Registration, template: Template, run: Run, read: dict[str, DataFrame]) -> None:

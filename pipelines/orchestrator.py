@@ -45,6 +45,8 @@ class Orchestrator:
             staleness = freshness.judge(target)
             if reasons := staleness.reasons or ["it was asked for"] * even_if_fresh:
                 due.append((each, target, replace(staleness, reasons=reasons, rebuild=True)))
+        if due:
+            self._store.session.warm()
         if len(due) < 2:
             return [self._run(*each) for each in due] + refused
         pool = ThreadPoolExecutor(self._settings.experiments.parallel, "experiment")
@@ -74,7 +76,6 @@ class Orchestrator:
 
     def _attempt(self, each: Registration, target: Target, staleness: Staleness, number: int) -> None:
         store, experiment, names = self._store, each.experiment, []
-        store.session.warm()
         with self._shared:
             good = self._good_result(target.name)
             row = runs.begin(store, target, staleness, attempt=number, result_versions=json.dumps(good))

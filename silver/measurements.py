@@ -37,7 +37,7 @@ def check(rows: pl.DataFrame, context: Context) -> tuple[pl.DataFrame, pl.DataFr
     position = pl.col("longitude", "latitude")
     placed = pl.all_horizontal(position.is_not_null()) & pl.any_horizontal(position != 0)  # 0, 0 is no fix.
     rows = rows.with_columns(metric_name(pl.col("metric")), pl.col("sample").fill_null(0))
-    rows = _converted(rows, by_metric(context.settings.measurements.units))
+    rows = _converted(rows, by_metric(context.settings.sensor_units))
     rules = [
         *context.contracts["measurement"].rules,
         *time_rules("measured_at", zone, context.received_at, context.settings.clock),

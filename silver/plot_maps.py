@@ -77,7 +77,7 @@ def _layers(document: Document) -> list[vector.Layer]:
 
 
 def _refuse_overlaps(ids: pl.Series, outlines: list[bytes]) -> None:
-    shapes = shapely.from_wkb(outlines)
+    shapes = [shapely.from_wkb(outline) for outline in outlines]
     for one, other in shapely.STRtree(shapes).query(shapes, "intersects").T.tolist():
         if one < other and shapes[one].intersection(shapes[other]).area > _OVERLAP_SHARE * shapes[one].area:
             raise UnreadableError(f"the plots {ids[one]} and {ids[other]} overlap; redraw or remove one")

@@ -2,6 +2,7 @@
 
 import json
 import sys
+from dataclasses import replace
 from datetime import timedelta
 from itertools import count
 
@@ -11,8 +12,12 @@ from making import EAST_OF_F, NOON, F, P, a_pass, moved, rows, write_fields, wri
 from making_trials import experiments_in, stale, write_code, write_experiment
 
 from acrelake import AcrelakeError, Lake
+from acrelake.gold.tables import OPERATIONS
 from acrelake.pipelines import experiment_steps
+from acrelake.registry.experiments import Experiment
 from acrelake.registry.results import result_table
+from acrelake.silver.tables import FIXES
+from acrelake.storage.tables import Slices
 
 IN_G = (-93.635, 42.005)
 PASSES = count(1)
@@ -83,6 +88,16 @@ def test_each_experiment_has_its_own_schema_and_its_own_helper_module(lake):
     assert rows(lake, "SELECT * FROM exp_own.gold") == [("F", 51)]
     assert rows(lake, "SELECT * FROM exp_other.gold") == [("F", 51_000)]
     assert lake.refresh() == []
+
+
+def test_rows_are_selected_by_their_own_columns_where_the_slices_lack_them(lake):
+    by_day = replace(FIXES, slices=Slices(by=("shard", "day")))
+    select = {"zones": ["G"], "to": NOON.date()}
+    picked = experiment_steps.selected(lake.store, by_day, Experiment(id="x", template="t", select=select))
+    assert [tuple(row) for row in picked.groupBy("zone_id").count().collect()] == [("G", 51)]
+    for first, expected in ((NOON.date(), 2), (NOON.date() + timedelta(days=1), 0)):
+        later = Experiment(id="x", template="t", select={"from": first})
+        assert experiment_steps.selected(lake.store, OPERATIONS, later).count() == expected
 
 
 def test_new_data_runs_just_its_experiment_and_the_run_says_why_and_what_it_read(lake, folder):
@@ -236,6 +251,15 @@ def test_reading_needs_no_jvm_and_status_imports_nothing_heavy(lake, cli):
     assert "own is fresh" in shown.stdout and "score" in shown.stdout
     imported = cli("status", lake=lake, env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr.split()
     assert "polars" in imported and not {"pyspark", "pandas", "pandera", "statsmodels", "pint"} & set(imported)
+
+
+@pytest.mark.slow
+def test_another_process_runs_just_the_one_that_it_is_given(lake, folder, editing, cli):
+    for name in ("own", "other"):
+        editing(folder / name / "helpers.py", "def factor(): return 0")
+    assert cli("experiment run own --if-stale", lake=lake).returncode == 0
+    assert lake.experiment("own").attempts.select("attempt", "status").row(-1) == (1, "succeeded")
+    assert rows(lake, "SELECT score FROM exp_own.gold") == [(0,)] and lake.experiments.stale() == ["other"]
 
 
 @pytest.mark.parametrize("other", ["a_b", "A_B", "A-b"])

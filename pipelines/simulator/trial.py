@@ -45,13 +45,13 @@ def simulate_trial(seed: int = 0, blocks: int = 4, soil_range_m: float = 30, yea
     random = np.random.default_rng(seed)
     rates = np.concatenate([random.permutation(RATES) for _ in range(blocks)])
     west = np.arange(len(rates)) * STRIP_M
-    boxes = shapely.transform(shapely.box(west, 0, west + STRIP_M, LENGTH_M), _PLANE.degrees)
+    boxes = [shapely.transform(shapely.box(x, 0, x + STRIP_M, LENGTH_M), _PLANE.degrees) for x in west.tolist()]
     strips = pl.DataFrame(
         {
             "plot_id": [f"S{number + 1:02}" for number in range(len(rates))],
             "block": np.arange(len(rates)) // len(RATES) + 1,
             "n_rate": rates,
-            "geometry": list(shapely.to_wkb(boxes)),
+            "geometry": [box.wkb for box in boxes],
         }
     )
     cells = (len(rates) * STRIP_M // STEP_M + 1, LENGTH_M // STEP_M + 1)
