@@ -37,3 +37,17 @@ operations: # A pause this long starts a new operation.
 
 seasons:
   first_month: 1 # A season is named for the year in which it starts.
+
+sensor_units: {rain: mm, rainfall: mm, precipitation: mm} # By metric. Others take their dimension's usual unit.
+
+measurements:
+  ranges: {} # By metric, in its converted unit, as in {phi2: [0, 1]}. A value outside is an outlier.
+  outlier_window: 25 # So is one that lies, among this many readings of its device around it,
+  outlier_fence: 4 # this many interquartile ranges beyond their quartiles.
+
+experiments:
+  parallel: 4 # How many run side by side.
+  attempts: 3
+  back_off_s: 1 # The wait before the second attempt. It doubles, with jitter.
+  retention_days: 30 # How long vacuum keeps the earlier results that are not frozen.
+  driver_rows: 5000000 # The most that a pandas or Polars step takes, or a schema checks.

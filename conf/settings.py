@@ -9,6 +9,7 @@ from pydantic_settings import BaseSettings, InitSettingsSource, PydanticBaseSett
 
 from .errors import AcrelakeError, explain
 from .models import Crs, Strict, TimeZone, read_yaml
+from .research import ExperimentRules, MeasurementRules
 
 DEFAULTS = Path(__file__).with_name("defaults.yml")
 
@@ -72,6 +73,9 @@ class Settings(BaseSettings):
     passes: PassRules
     operations: OperationRules
     seasons: SeasonRules
+    sensor_units: dict[str, str]
+    measurements: MeasurementRules
+    experiments: ExperimentRules
 
 
 def load_settings(file: Path | None = None, overrides: Mapping[str, Any] | None = None) -> Settings:

@@ -12,14 +12,14 @@ import polars as pl
 
 from ..conf.errors import AcrelakeError
 from ..conf.settings import load_settings
-from ..registry.experiments import registered
+from ..registry.results import published
 from ..silver.accounts import Accounts, account_for
 from ..storage.folder import HOUSEKEEPING, FolderStore
 from ..storage.session import Session
 from ..storage.store import Store
-from ..storage.tables import Table, View
+from ..storage.tables import Table, View, mentioned
 from .delivery import Delivery, checked_flags, deliver
-from .experiments import tables_of
+from .experiment_results import Results
 from .fields import Boundaries
 from .graph import RELATIONS
 from .quarantine import Quarantine
@@ -106,19 +106,22 @@ class Lake:
 
     def sql(self, query: str, format: Format = "pandas") -> Any:
         """The answer to a read-only query. It needs no JVM unless `format` is `spark`."""
-        return self._as(self.opened().sql(query, self.relations()), format)
+        return self._as(self.opened().sql(query, self.relations(query)), format)
 
     def table(self, name: str, format: Format = "spark") -> Any:
         """A table or view, such as `gold.acreage`, as it is now."""
-        relations = {each.name: each for each in self.relations()}
+        relations = {each.name: each for each in self.relations(name)}
         if (relation := relations.get(name.lower())) is None:
             raise AcrelakeError(f"There is no table {name}; the tables are {', '.join(relations)}.")
         return self.store.frame(relation) if format == "spark" else self.sql(f"SELECT * FROM {relation.name}", format)
 
-    def relations(self) -> list[Table | View]:
-        """Every table and view that can be queried now."""
-        store = self.opened()
-        return [*RELATIONS, *(t for each in registered(store) for t in tables_of(each.experiment) if store.has(t))]
+    def experiment(self, id: str, frozen: str | None = None) -> Results:
+        """An experiment's tables, freshness and pictures; or those of one of its frozen results."""
+        return Results(self, id, frozen)
+
+    def relations(self, query: str = "") -> list[Table | View]:
+        """Every table and view that can be queried now. Experiments' that `query` names are at their last good run."""
+        return [*RELATIONS, *published(self.opened(), lambda name: mentioned(name, query))]
 
     def _as(self, rows: pl.DataFrame, format: Format) -> Any:
         match format:

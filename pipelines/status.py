@@ -2,11 +2,8 @@
 
 from dataclasses import dataclass
 
-from ..conf.errors import AcrelakeError
 from ..conf.settings import Settings
-from ..registry.experiments import registered
-from ..registry.freshness import Freshness, Target
-from ..registry.runs import cause
+from ..registry.freshness import Freshness
 from ..silver.accounts import Hold, holds
 from ..storage.store import Store
 from . import experiments
@@ -33,16 +30,8 @@ class Status:
 
 def standings(store: Store, settings: Settings) -> list[Standing]:
     """Stages, then experiments. One that reads a stale table is stale too, until a refresh shows what changed."""
-    targets, troubles = [stage.target(settings) for stage in STAGES], {}
-    for each in registered(store):
-        experiment = each.experiment
-        try:
-            edited = each.edited()
-            targets.append(experiments.target_of(edited or experiment, settings))
-            troubles[experiment.schema_name] = ["its file changed"] if edited else []
-        except AcrelakeError as error:
-            targets.append(Target(experiment.schema_name, [], {}, experiment_id=experiment.id))
-            troubles[experiment.schema_name] = [f"it cannot be run ({cause(error)})"]
+    own, troubles = experiments.as_their_files_stand(store, settings)
+    targets = [*(stage.target(settings) for stage in STAGES), *own]
     freshness, found = Freshness(store, targets), {}
     for target in targets:
         behind = [name for each in target.inputs if (name := each.table.name) in found and found[name].stale]

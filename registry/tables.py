@@ -7,7 +7,7 @@ AUDIT = Table(
     "an entry in the hash-chained ledger: a delivery with its flags, or a command",
     (
         Column("entry", "long", "Counts from 1, without gaps"),
-        Column("action", "string", "deliver, replay, discard, retire, register or reanchor"),
+        Column("action", "string", "deliver, replay, discard, retire, register, archive, freeze or reanchor"),
         Column("actor", "string", "The user who ran the command"),
         Column("recorded_at", "timestamp", "When"),
         Column("detail", "string", "JSON: all that is needed to do it again"),
@@ -58,8 +58,10 @@ EXPERIMENTS = Table(
         Column("schema_name", "string", "The schema that holds its tables"),
         Column("template", "string", "The template that it runs"),
         Column("definition", "string", "JSON: the whole definition"),
-        Column("file", "string", "The file that it was registered from, which is watched for changes"),
+        Column("definition_file", "string", "The file that it was registered from, which is watched for changes"),
         Column("registered_at", "timestamp", "When this definition was registered"),
+        Column("archived", "boolean", "It is no longer run; its last result stays"),
+        Column("binding", "string", "JSON: what its template reads, and the payloads of its plot map and metadata"),
     ),
     key="experiment_id",
 )
@@ -80,6 +82,9 @@ RUNS = Table(
         Column("through_entry", "long", "The last ledger entry at its start"),
         Column("through_change", "long", "The last change at its start"),
         Column("fingerprints", "string", "JSON: hashes of its code and settings"),
+        Column("attempt", "integer", "Counts from 1; a retry is the next"),
+        Column("input_versions", "string", "JSON: the Delta version of each table that it read"),
+        Column("result_versions", "string", "JSON: the Delta versions that hold an experiment's last good result"),
     ),
     key="run",
 )

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from ..registry.tables import BOUNDARIES
 from ..storage.store import Store
+from .measurement_tables import MEASUREMENTS, SET_ASIDE, SETTLED_MEASUREMENTS
 from .reasons import HARMLESS
 from .tables import FIXES, QUARANTINE, VALIDATED
 
@@ -13,9 +14,10 @@ from .tables import FIXES, QUARANTINE, VALIDATED
 _SETTLED = {
     "telemetry": "SELECT state, count(*) AS n FROM silver.fixes WHERE {chosen} GROUP BY state",
     "boundary": "SELECT 'committed' AS state, count(*) AS n FROM registry.boundaries WHERE {chosen}",
+    "measurement": SETTLED_MEASUREMENTS,
 }
 _FILES_NAMED = 20
-_RELATIONS = (VALIDATED, FIXES, BOUNDARIES, QUARANTINE)
+_RELATIONS = (VALIDATED, FIXES, BOUNDARIES, QUARANTINE, MEASUREMENTS, SET_ASIDE)
 
 
 @dataclass(frozen=True)

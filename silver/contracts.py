@@ -11,6 +11,7 @@ import pandera.polars as pa
 import polars as pl
 
 from ..conf.flags import OPERATION_TYPES
+from .measurement_contract import MEASUREMENT
 from .rules import Contract, Rule, given, quoting
 
 TELEMETRY = pa.DataFrameSchema(
@@ -68,4 +69,4 @@ def _rules(name: str, column: pa.Column) -> Iterator[Rule]:
 @cache
 def compiled() -> dict[str, Contract]:
     """Every contract, by the kind of record that it checks."""
-    return {str(schema.name).split("/")[0]: compile_contract(schema) for schema in (TELEMETRY,)}
+    return {str(schema.name).split("/")[0]: compile_contract(schema) for schema in (TELEMETRY, MEASUREMENT)}

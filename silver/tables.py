@@ -1,6 +1,7 @@
 """Silver's tables, and the views that users read."""
 
 from ..storage.tables import Column, Slices, Table, View
+from .measurement_tables import HELD_MEASUREMENTS, SET_ASIDE
 
 _READING = Column("reading", "long", "The document and its flags, as the ledger numbers them")
 _RECORD = Column("record", "long", "Its line in a text file, else its place in the document")
@@ -138,6 +139,7 @@ QUARANTINE = View(
     UNION ALL
     SELECT payload_id, kind, reasons, detail, reading, record, NULL AS event_at, NULL AS longitude, NULL AS latitude
     FROM silver.validated WHERE state = 'held'
-    """,
-    (FIXES, VALIDATED),
+    """
+    + f"UNION ALL {HELD_MEASUREMENTS}",
+    (FIXES, VALIDATED, SET_ASIDE),
 )

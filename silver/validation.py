@@ -8,12 +8,13 @@ import numpy as np
 import polars as pl
 
 from . import readers
+from .measurements import MEASUREMENT
 from .outlines import BOUNDARY
 from .records import Context, Document, Finding, Held, Kind, Note, Records, UnreadableError
 from .tables import VALIDATED
 from .telemetry import TELEMETRY
 
-KINDS: dict[str, Kind] = {"telemetry": TELEMETRY, "boundary": BOUNDARY}
+KINDS: dict[str, Kind] = {"telemetry": TELEMETRY, "boundary": BOUNDARY, "measurement": MEASUREMENT}
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,8 @@ _BOX = ("west", "south", "east", "north")
 
 def build(work: Work) -> Iterator[Output]:
     redrawn = work.changed(BOUNDARIES)
-    moved = _shards_near(work, redrawn) if redrawn.height and not work.rebuild else set()
+    reanchor = redrawn.height and not work.rebuild and work.store.highest(FIXES, "reading")
+    moved = shards_near(work, _pieces(work, None), redrawn) if reanchor else set()
     scope = work.scope("shard", moved | set(work.changed(VALIDATED)["shard"]))
     sizes = work.store.rows(VALIDATED, scope, ["kind", "state", "records"]).filter(kind="telemetry", state="sound")
     rows = FIXES.of([])
@@ -37,13 +38,10 @@ def _pieces(work: Work, scope: Among | None) -> DataFrame:
     return work.store.frame(VALIDATED, scope).where((F.col("kind") == "telemetry") & (F.col("state") == "sound"))
 
 
-def _shards_near(work: Work, redrawn: pl.DataFrame) -> set[str]:
+def shards_near(work: Work, pieces: DataFrame, redrawn: pl.DataFrame) -> set[str]:
     """Shards on any ground that these fields ever held, from the day on which each changed."""
-    if not work.store.highest(FIXES, "reading"):
-        return set()
     since = redrawn.group_by("zone_id").agg(since=pl.min("effective_from").dt.date())
     ever = changes.history(work.store, BOUNDARIES)
     boxes = ever.join(since, on="zone_id").select("since", *_BOX).drop_nulls().unique()
-    pieces = _pieces(work, None)
     close = near(pieces, to_spark(pieces.sparkSession, boxes), work.settings.anchoring.tolerance_m)
     return set(to_polars(close.where(F.col("day") >= F.col("since")).select("shard").distinct())["shard"])

@@ -4,12 +4,19 @@ from collections.abc import Iterator
 
 from ...conf.errors import AcrelakeError
 from ..records import Document, Finding, Note, Reader, UnreadableError
-from . import geoparquet, isoxml, json_telemetry, vector
+from . import geoparquet, isoxml, json_telemetry, sensor_messages, sensor_sheets, vector
 
-READERS = [isoxml.READER, json_telemetry.READER, geoparquet.READER, vector.READER]
+READERS = [
+    isoxml.READER,
+    sensor_messages.READER,
+    json_telemetry.READER,
+    geoparquet.READER,
+    sensor_sheets.READER,
+    vector.READER,
+]
 """The first that recognises a file reads it."""
 
-_PLURALS = {"boundaries": "boundary", "fields": "boundary", "events": "telemetry"}
+_PLURALS = {"boundaries": "boundary", "fields": "boundary", "events": "telemetry", "measurements": "measurement"}
 
 
 def known_kind(kind: str) -> str:
