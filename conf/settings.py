@@ -11,6 +11,7 @@ from .errors import AcrelakeError, explain
 from .herd import HerdRules, Metric
 from .models import Crs, Strict, TimeZone, read_yaml
 from .paperwork import PaperworkSettings
+from .research import ExperimentRules, MeasurementRules
 from .weather import WeatherSettings
 
 DEFAULTS = Path(__file__).with_name("defaults.yml")
@@ -90,6 +91,9 @@ class Settings(BaseSettings):
     seasons: SeasonRules
     metrics: dict[str, Metric]
     herd: HerdRules
+    sensor_units: dict[str, str]
+    measurements: MeasurementRules
+    experiments: ExperimentRules
 
 
 def load_settings(file: Path | None = None, overrides: Mapping[str, Any] | None = None) -> Settings:

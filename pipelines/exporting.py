@@ -38,4 +38,4 @@ def export(lake: Lake, what: str, target: str | None, format: str | None, season
         if is_query or "season" not in (column.name for column in lake.relation(what).columns):
             raise AcrelakeError("--season needs a table with a `season` column; export a query with a WHERE instead.")
         query += f" WHERE season = {int(season)}"
-    return Exported(target, exports.export(store.stream(query, lake.relations()), target, format))
+    return Exported(target, exports.export(store.stream(query, lake.relations(query)), target, format))

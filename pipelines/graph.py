@@ -3,10 +3,14 @@
 import polars as pl
 
 from ..bronze.tables import PAYLOADS
+from ..gold.platform_tables import DEVICE_HEALTH, EXPERIMENT_ACTIVITY, EXPERIMENT_COMPARISON
 from ..gold.tables import ACREAGE, OPERATIONS
+from ..gold.weather import HOURLY, OPERATION_WEATHER
 from ..registry.deliveries import DELIVERIES
 from ..registry.freshness import Input
+from ..registry.results import FROZEN
 from ..registry.tables import AUDIT, BOUNDARIES, CHANGES, EXPERIMENTS, RUNS
+from ..silver.measurement_tables import MEASUREMENTS, SET_ASIDE
 from ..silver.references.declaration import REFERENCE_ROWS
 from ..silver.tables import EVENTS, FIXES, QUARANTINE, VALIDATED
 from ..storage.tables import Table, View
@@ -19,7 +23,7 @@ def _validated(kind: str) -> Input:
 
 
 STAGES = (
-    Stage(EXPERIMENTS, "experiments", code=["registry/experiments.py"], actions=["register"]),
+    Stage(EXPERIMENTS, "experiments", code=["registry/experiments.py"], actions=["register", "archive"]),
     Stage(
         VALIDATED,
         "validated",
@@ -31,9 +35,11 @@ STAGES = (
                 f"silver/{name}.py"
                 for name in ("contracts", "crs", "outlines", "rules", "telemetry", "times", "validation")
             ),
+            "silver/measurements.py",
+            "silver/sensor_units.py",
         ],
         actions=["deliver", "replay", "discard"],
-        settings=["sources", "clock", "passes", "limits", "metrics"],
+        settings=["sources", "clock", "passes", "limits", "metrics", "sensor_units"],
     ),
     Stage(
         BOUNDARIES,
@@ -58,18 +64,44 @@ STAGES = (
         settings=["operations", "seasons"],
     ),
     Stage(ACREAGE, "acreage", code=["gold/acreage.py"], inputs=[Input(OPERATIONS), Input(BOUNDARIES)]),
+    Stage(
+        MEASUREMENTS,
+        "measurements",
+        code=["silver/anchoring.py", "silver/measurement_settling.py"],
+        inputs=[_validated("measurement"), Input(BOUNDARIES)],
+        settings=["anchoring", "measurements"],
+    ),
+    Stage(
+        DEVICE_HEALTH,
+        "device_health",
+        code=["gold/device_health.py"],
+        inputs=[Input(VALIDATED, pl.col("kind").is_in(["telemetry", "measurement"])), Input(FIXES)],
+    ),
     *HERD_STAGES,
-    Stage(DELIVERIES, "deliveries", code=[], actions=["deliver"]),  # Last, when every record has its fate.
+    Stage(DELIVERIES, "deliveries", code=[], actions=["deliver"]),  # When every record has its fate.
+    Stage(
+        OPERATION_WEATHER,
+        "weather",
+        code=["gold/weather.py"],
+        inputs=[Input(OPERATIONS)],
+        enabled=lambda settings: settings.weather.enabled,
+        can_wait=True,
+    ),
 )
 
 SETTLING = [
-    stage for stage in STAGES if stage.table in (BOUNDARIES, REFERENCE_ROWS) or stage.table.name.startswith("silver.")
+    stage
+    for stage in STAGES
+    if stage.table in (EXPERIMENTS, BOUNDARIES, REFERENCE_ROWS) or stage.table.name.startswith("silver.")
 ]
 """The stages that decide what becomes of a record."""
 
+_LEDGERS = (PAYLOADS, AUDIT, CHANGES, RUNS, HOURLY)
+_RESEARCH = (SET_ASIDE, FROZEN, EXPERIMENT_ACTIVITY, EXPERIMENT_COMPARISON)
+
 RELATIONS: tuple[Table | View, ...] = tuple(
     sorted(
-        (PAYLOADS, AUDIT, CHANGES, RUNS, EVENTS, QUARANTINE, *REFERENCE_TABLES, *(stage.table for stage in STAGES)),
+        (*_LEDGERS, EVENTS, QUARANTINE, *REFERENCE_TABLES, *_RESEARCH, *(stage.table for stage in STAGES)),
         key=lambda each: each.name,
     )
 )

@@ -14,15 +14,15 @@ import polars as pl
 from ..conf.errors import AcrelakeError
 from ..conf.flags import Flags
 from ..conf.settings import load_settings
-from ..registry.experiments import registered
+from ..registry.results import published
 from ..silver.accounts import Accounts, account_for
 from ..storage.folder import HOUSEKEEPING, FolderStore
 from ..storage.rehearsal import twin_of
 from ..storage.session import Session
 from ..storage.store import Store
-from ..storage.tables import Table, View
+from ..storage.tables import Table, View, mentioned
 from .delivery import Delivery, checked_flags, deliver
-from .experiments import tables_of
+from .experiment_results import Results
 from .exporting import Exported, export
 from .fields import Boundaries
 from .graph import RELATIONS, SETTLING
@@ -127,12 +127,16 @@ class Lake:
 
     def sql(self, query: str, format: Format = "pandas") -> Any:
         """The answer to a read-only query. It needs no JVM unless `format` is `spark`."""
-        return self._as(self.opened().sql(query, self.relations()), format)
+        return self._as(self.opened().sql(query, self.relations(query)), format)
 
     def table(self, name: str, format: Format = "spark") -> Any:
         """A table or view, such as `gold.acreage`, as it is now."""
         relation = self.relation(name)
         return self.store.frame(relation) if format == "spark" else self.sql(f"SELECT * FROM {relation.name}", format)
+
+    def experiment(self, id: str, frozen: str | None = None) -> Results:
+        """An experiment's tables, freshness and pictures; or those of one of its frozen results."""
+        return Results(self, id, frozen)
 
     def trace(self, target: str | Path, *, season: int | None = None, operation: str | None = None) -> Trail:
         """Follow a field's numbers back to their payloads, or say what became of a file, a device or a delivery."""
@@ -157,15 +161,14 @@ class Lake:
         return str(target)
 
     def relation(self, name: str) -> Table | View:
-        relations = {each.name: each for each in self.relations()}
+        relations = {each.name: each for each in self.relations(name)}
         if name.lower() not in relations:
             raise AcrelakeError(f"There is no table {name}; the tables are {', '.join(relations)}.")
         return relations[name.lower()]
 
-    def relations(self) -> list[Table | View]:
-        """Every table and view that can be queried now."""
-        store = self.opened()
-        return [*RELATIONS, *(t for each in registered(store) for t in tables_of(each.experiment) if store.has(t))]
+    def relations(self, query: str = "") -> list[Table | View]:
+        """Every table and view that can be queried now. Experiments' that `query` names are at their last good run."""
+        return [*RELATIONS, *published(self.opened(), lambda name: mentioned(name, query))]
 
     def _as(self, rows: pl.DataFrame, format: Format) -> Any:
         match format:

@@ -87,6 +87,9 @@ class Stage:
     inputs: Sequence[Input] = ()
     actions: Sequence[str] = ()
     settings: Sequence[str] = ()
+    enabled: Callable[[Settings], bool] = lambda settings: True
+    can_wait: bool = False
+    """Nothing reads it, so when it fails it stays stale and the refresh goes on."""
 
     def target(self, settings: Settings) -> Target:
         files = [

@@ -12,6 +12,7 @@ import polars as pl
 
 from ..conf.flags import OPERATION_TYPES
 from .herd.contract import OBSERVATION
+from .measurement_contract import MEASUREMENT
 from .rules import Contract, Rule, given, quoting
 
 TELEMETRY = pa.DataFrameSchema(
@@ -71,4 +72,6 @@ def _rules(name: str, column: pa.Column) -> Iterator[Rule]:
 @cache
 def compiled() -> dict[str, Contract]:
     """Every contract, by the kind of record that it checks."""
-    return {str(schema.name).split("/")[0]: compile_contract(schema) for schema in (TELEMETRY, OBSERVATION)}
+    return {
+        str(schema.name).split("/")[0]: compile_contract(schema) for schema in (TELEMETRY, OBSERVATION, MEASUREMENT)
+    }

@@ -2,6 +2,7 @@
 
 from ..storage.tables import Column, Slices, Table, View
 from .herd.tables import HELD_SQL, RESUBMISSIONS, SUBMISSIONS
+from .measurement_tables import HELD_MEASUREMENTS, SET_ASIDE
 from .references.declaration import REFERENCE_ROWS
 
 _READING = Column("reading", "long", "The document and its flags, as the ledger numbers them")
@@ -141,6 +142,7 @@ QUARANTINE = View(
     SELECT payload_id, kind, reasons, detail, reading, record, NULL AS event_at, NULL AS longitude, NULL AS latitude
     FROM silver.validated WHERE state = 'held'
     """
-    + HELD_SQL,
-    (FIXES, VALIDATED, SUBMISSIONS, RESUBMISSIONS, REFERENCE_ROWS),
+    + HELD_SQL
+    + f"UNION ALL {HELD_MEASUREMENTS}",
+    (FIXES, VALIDATED, SUBMISSIONS, RESUBMISSIONS, REFERENCE_ROWS, SET_ASIDE),
 )

@@ -9,14 +9,20 @@ import polars as pl
 
 from . import readers
 from .herd.checking import OBSERVATION
+from .measurements import MEASUREMENT
 from .outlines import BOUNDARY
 from .readers import references
 from .records import Context, Document, Finding, Held, Kind, Note, Records, UnreadableError
 from .tables import VALIDATED
 from .telemetry import TELEMETRY
 
-KINDS: dict[str, Kind] = {"telemetry": TELEMETRY, "boundary": BOUNDARY}
-KINDS |= {"observation": OBSERVATION, **references.KINDS}
+KINDS: dict[str, Kind] = {
+    "telemetry": TELEMETRY,
+    "boundary": BOUNDARY,
+    "measurement": MEASUREMENT,
+    "observation": OBSERVATION,
+    **references.KINDS,
+}
 
 
 @dataclass(frozen=True)

@@ -5,14 +5,23 @@ from collections.abc import Iterator
 from ...conf.errors import AcrelakeError
 from ..records import Document, Finding, Note, Reader, UnreadableError
 from ..references import REFERENCES
-from . import geoparquet, herd_sheets, icar, isoxml, json_telemetry, references, vector
+from . import geoparquet, herd_sheets, icar, isoxml, json_telemetry, references, sensor_messages, sensor_sheets, vector
 from .sheets import is_workbook
 
-READERS = [isoxml.READER, json_telemetry.READER, geoparquet.READER, vector.READER]
-READERS += [icar.READER, herd_sheets.READER, *references.READERS]
+READERS = [
+    isoxml.READER,
+    icar.READER,
+    sensor_messages.READER,
+    json_telemetry.READER,
+    geoparquet.READER,
+    herd_sheets.READER,
+    sensor_sheets.READER,
+    *references.READERS,
+    vector.READER,
+]
 """The first that recognises a file reads it."""
 
-_PLURALS = {"boundaries": "boundary", "fields": "boundary", "events": "telemetry"}
+_PLURALS = {"boundaries": "boundary", "fields": "boundary", "events": "telemetry", "measurements": "measurement"}
 _PLURALS |= {"observations": "observation", "herd": "observation"} | {each.name: each.kind for each in REFERENCES}
 
 
