@@ -1,0 +1,110 @@
+"""Hourly weather from Open-Meteo. The paid key travels in the URL, so no URL ever reaches a message or a log."""
+
+import json
+import os
+import re
+import time
+from datetime import UTC, date, datetime, timedelta
+from functools import cache
+from http.client import HTTPException
+from typing import Any
+from urllib.error import HTTPError
+from urllib.parse import urlencode
+from urllib.request import urlopen
+
+import polars as pl
+from pybreaker import CircuitBreaker, CircuitBreakerError
+from tenacity import Retrying, retry_if_exception_type, stop_after_attempt, wait_random_exponential
+
+from ..conf.errors import AcrelakeError
+from ..conf.weather import WeatherSettings
+
+KEY_VARIABLE = "OPEN_METEO_API_KEY"
+ARCHIVE_LAG = timedelta(days=7)
+VARIABLES = {
+    "temperature_2m": "temperature_c",
+    "relative_humidity_2m": "humidity_pct",
+    "wind_speed_10m": "wind_m_s",
+    "wind_gusts_10m": "gust_m_s",
+    "wind_direction_10m": "wind_from_deg",
+    "precipitation": "precipitation_mm",
+}
+_SECONDS_BETWEEN_CALLS = 0.1  # Free use allows 600 a minute.
+
+
+class _PassingError(Exception):
+    """A fault that another try may not meet."""
+
+
+@cache
+def breaker(url: str) -> CircuitBreaker:
+    """One for each service for the life of the process, so a running lake leaves one that is down in peace."""
+    return CircuitBreaker(fail_max=3, reset_timeout=60, exclude=[AcrelakeError], throw_new_error_on_trip=False)
+
+
+def hourly(settings: WeatherSettings, latitude: float, longitude: float, first: date, last: date) -> pl.DataFrame:
+    """An `hour` and its `VARIABLES` for each hour of these UTC days that has any."""
+    # A named zone would apply today's offset to the whole series, so the times are asked for in GMT.
+    asked = {
+        "latitude": latitude,
+        "longitude": longitude,
+        "hourly": ",".join(VARIABLES),
+        "timezone": "GMT",
+        "wind_speed_unit": "ms",
+    }
+    today, found = datetime.now(UTC).date(), []
+    if first <= (archived := today - ARCHIVE_LAG):
+        period = {"start_date": str(first), "end_date": str(min(last, archived))}
+        found.append(_ask(settings.archive_url, asked | period).with_columns(series=pl.lit("archive")))
+    if last > archived:
+        period = {"past_days": ARCHIVE_LAG.days - 1, "forecast_days": 2}
+        recent = _ask(settings.forecast_url, asked | period).filter(pl.col("hour") <= datetime.now(UTC))
+        found.append(recent.with_columns(series=pl.lit("forecast")))
+    hours = pl.concat(found).unique("hour", keep="first")
+    return hours.filter(
+        pl.col("hour").dt.date().is_between(first, last), pl.any_horizontal(pl.col(VARIABLES.values()).is_not_null())
+    )
+
+
+def _ask(url: str, query: dict[str, Any]) -> pl.DataFrame:
+    patiently = Retrying(
+        retry=retry_if_exception_type(_PassingError),
+        stop=stop_after_attempt(3),
+        wait=wait_random_exponential(0.3),
+        reraise=True,
+    )
+    try:
+        return patiently(breaker(url).call, _get, url, query)
+    except (_PassingError, CircuitBreakerError) as error:
+        why = error if isinstance(error, _PassingError) else "it failed a moment ago"
+        raise AcrelakeError(f"Open-Meteo is not answering ({why}); a later refresh fills the weather in.") from None
+
+
+def _get(url: str, query: dict[str, Any]) -> pl.DataFrame:
+    time.sleep(_SECONDS_BETWEEN_CALLS)
+    key = os.environ.get(KEY_VARIABLE)
+    try:
+        with urlopen(f"{url}?{urlencode(query | ({'apikey': key} if key else {}))}", timeout=10) as reply:
+            return as_hours(json.load(reply))
+    except HTTPError as refusal:
+        if refusal.code == 429 or refusal.code >= 500:
+            raise _PassingError(f"status {refusal.code}") from None
+        stated = re.search(r'"reason"\s*:\s*"([^"]*)', refusal.read().decode(errors="replace"))
+        reason = stated[1].replace(key or "\0", "...") if stated else f"status {refusal.code}"
+        raise AcrelakeError(f"Open-Meteo refused ({reason}); check `weather` in the settings.") from None
+    except (OSError, HTTPException, ValueError, KeyError, TypeError, pl.exceptions.PolarsError) as error:
+        raise _PassingError(type(error).__name__) from None
+
+
+def as_hours(reply: dict[str, Any]) -> pl.DataFrame:
+    """A reply's parallel arrays as rows, in UTC and metres a second whatever it says it is in."""
+    series, units = reply["hourly"], reply.get("hourly_units", {})
+    stamps = pl.Series("hour", series["time"], pl.String).str.to_datetime(
+        "%Y-%m-%dT%H:%M", time_unit="us", time_zone="UTC"
+    )
+    columns = [
+        pl.Series(name, series.get(variable, [None] * len(stamps)), pl.Float64, strict=False)
+        / (3.6 if units.get(variable) == "km/h" else 1)
+        for variable, name in VARIABLES.items()
+    ]
+    return pl.DataFrame([stamps - timedelta(seconds=reply.get("utc_offset_seconds", 0)), *columns])
