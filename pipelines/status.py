@@ -39,7 +39,7 @@ class Status:
 def standings(store: Store, settings: Settings) -> list[Standing]:
     """Stages, then experiments. One that reads a stale table is stale too, until a refresh shows what changed."""
     own, troubles = experiments.as_their_files_stand(store, settings)
-    targets = [*(stage.target(settings) for stage in STAGES), *own]
+    targets = [*(stage.target(settings) for stage in STAGES if stage.enabled(settings)), *own]
     freshness, found = Freshness(store, targets), {}
     for target in targets:
         behind = [name for each in target.inputs if (name := each.table.name) in found and found[name].stale]

@@ -8,9 +8,11 @@ import polars as pl
 
 from ..bronze.tables import PAYLOADS
 from ..conf.settings import Settings
-from ..registry import readings
+from ..registry import audit, readings
 from ..registry.audit import entry_hash
 from ..registry.deliveries import DELIVERIES
+from ..registry.experiments import Registration
+from ..registry.readings import LandedFile
 from ..registry.runs import cause
 from ..registry.tables import AUDIT, RUNS
 from ..silver.accounts import Account, account_for
@@ -99,9 +101,18 @@ def _changed_payloads(hashed: pl.DataFrame) -> Iterator[str]:
         yield f"bronze.payloads has {row['payload_id']} ({row['path']}) twice"
 
 
+def _files_in_ledger(store: Store) -> Iterator[LandedFile]:
+    """Those of deliveries, and experiments' plot maps and metadata."""
+    for reading in readings.ever(store):
+        yield from reading.files
+    for entry in audit.entries(store, ["register"]):
+        for stored in Registration.model_validate(entry.detail).binding.stored.values():
+            yield from stored.files
+
+
 def _unmatched_payloads(store: Store, hashed: pl.DataFrame) -> Iterator[str]:
     delivered = {
-        part.payload_id: file.path for each in readings.ever(store) for file in each.files for part in file.parts
+        each: file.path for file in _files_in_ledger(store) for each in (part.payload_id for part in file.parts)
     }
     landed = dict(hashed.select("payload_id", "path").rows())
     for payload_id in sorted(delivered.keys() - landed.keys()):
