@@ -1,30 +1,36 @@
-"""One Delta table on a file system, as the Parquet files that make it up.
+"""One Delta table in a folder or an object store, as the Parquet files that make it up.
 
-Spark takes seconds to open a Delta log and delta-rs takes milliseconds. So on a folder lake delta-rs lists and commits
+Spark takes seconds to open a Delta log and delta-rs takes milliseconds. So outside a catalog delta-rs lists and commits
 the files, and Spark or Polars reads and writes them.
 """
 
 import json
+import re
 import time
 from collections.abc import Sequence
+from datetime import timedelta
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
 import polars as pl
-from deltalake import DeltaTable, Schema
+from deltalake import DeltaTable, Schema, WriterProperties
 from deltalake.transaction import AddAction, RemoveAction
 
 from ..conf.errors import AcrelakeError
-from .parquet import matches, scan
-from .tables import After, Scope, Table
+from .objects import Place
+from .parquet import Written, matches, scan
+from .store import COMPACTED_BYTES, Tidied
+from .tables import RETENTION, After, Scope, Table, interval, retaining
 
 _SMALL_FILE = 1 << 20
 _SMALL_FILES_KEPT = 32
+_DELTA_REMEMBERS = timedelta(days=7)
+_OURS = re.compile(r"part-[\w.-]+\.parquet")
 
 
 class DeltaFiles:
-    def __init__(self, table: Table, folder: Path) -> None:
+    def __init__(self, table: Table, folder: Place) -> None:
         self.table, self.folder = table, folder
         self._delta: DeltaTable | None = None
 
@@ -32,8 +38,8 @@ class DeltaFiles:
         """The table's newest version unless it is pinned to another; None before its first."""
         if self._delta and self.table.version is None:
             self._delta.update_incremental()
-        elif not self._delta and self.folder.exists() and DeltaTable.is_deltatable(str(self.folder)):
-            self._delta = DeltaTable(self.folder, self.table.version)
+        elif not self._delta and self._is_there():
+            self._delta = DeltaTable(str(self.folder), self.table.version)
         if self._delta and self._delta.protocol().min_reader_version > 1:
             raise AcrelakeError(
                 f"Another tool turned on Delta features for {self.table.name} that Acrelake does not read; drop them"
@@ -49,10 +55,9 @@ class DeltaFiles:
             if added := [field for field in schema.fields if self.table.columns and field.name not in known]:
                 delta.alter.add_columns(added)
             return delta
-        properties = {"delta.appendOnly": str(self.table.append_only).lower(), "delta.checkpointInterval": "10"}
-        if self.table.lookups:
-            properties["delta.dataSkippingStatsColumns"] = ",".join(self.table.lookups)
-        self._delta = DeltaTable.create(self.folder, schema, description=self.table.grain, configuration=properties)
+        self._delta = DeltaTable.create(
+            str(self.folder), schema, description=self.table.grain, configuration=self.table.properties
+        )
         return self._delta
 
     def listing(self) -> pl.DataFrame:
@@ -81,10 +86,12 @@ class DeltaFiles:
         )
         return files.join(counts.collect(), on="file", maintain_order="left")
 
-    def commit(self, struct: dict[str, Any], added: Sequence[Path], removed: Sequence[str] | None) -> None:
+    def commit(self, struct: dict[str, Any], added: Sequence[Written], removed: Sequence[str] | None) -> None:
         """Publish new files in place of `removed`, or of all when that is None."""
         delta, now = self.create(struct), int(time.time() * 1000)
-        actions: list[AddAction | RemoveAction] = [action for file in added if (action := self._adding(file, now))]
+        actions: list[AddAction | RemoveAction] = [
+            AddAction(file.name, file.size, {}, now, True, file.stats) for file in added
+        ]
         actions += [RemoveAction(path, True, now) for path in removed or ()]
         if actions or removed is None:
             mode = "overwrite" if removed is None else "append"
@@ -92,21 +99,30 @@ class DeltaFiles:
         if self.table.columns and (self.listing()["size_bytes"] < _SMALL_FILE).sum() > _SMALL_FILES_KEPT:
             delta.optimize.compact(target_size=4 * _SMALL_FILE)
 
-    def _adding(self, file: Path, now: int) -> AddAction | None:
-        import pyarrow.parquet as pq
+    def tidy(self, retention: timedelta) -> Tidied:
+        """See `Store.tidy`."""
+        if not (delta := self.latest()):
+            return Tidied(0, 0, 0)
+        before = self.listing().height
+        if delta.metadata().configuration.get(RETENTION, interval(_DELTA_REMEMBERS)) != interval(retention):
+            delta.alter.set_table_properties(retaining(retention))
+        delta.optimize.compact(target_size=COMPACTED_BYTES, writer_properties=WriterProperties(compression="ZSTD"))
+        orphans = self._orphans(delta)
+        for orphan in orphans:
+            orphan.unlink(missing_ok=True)
+        expired = delta.vacuum(dry_run=False, full=True)
+        delta.create_checkpoint()
+        return Tidied(before, self.listing().height, len(orphans) + len(expired))
 
-        footer = pq.read_metadata(file)
-        if not footer.num_rows:
-            file.unlink()
-            return None
-        stats: dict[str, Any] = {"numRecords": footer.num_rows, "minValues": {}, "maxValues": {}}
-        positions = {footer.schema.column(index).path: index for index in range(footer.num_columns)}
-        for name in self.table.lookups:
-            groups = [
-                footer.row_group(group).column(positions[name]).statistics for group in range(footer.num_row_groups)
-            ]
-            if all(group and group.has_min_max for group in groups):
-                stats["minValues"][name] = min(group.min for group in groups)
-                stats["maxValues"][name] = max(group.max for group in groups)
-        path = file.relative_to(self.folder).as_posix()
-        return AddAction(path, file.stat().st_size, {}, now, True, json.dumps(stats, default=str))
+    def _orphans(self, delta: DeltaTable) -> list[Place]:
+        """Files of ours that no commit names. Under the writer's lock, no write that is under way can own them."""
+
+        def unused(full: bool) -> set[str]:
+            return set(delta.vacuum(retention_hours=0, dry_run=True, enforce_retention_duration=False, full=full))
+
+        # A checkpoint forgets a file only once its retention has passed, so no version that is kept needs these.
+        return [self.folder / name for name in sorted(unused(True) - unused(False)) if _OURS.fullmatch(name)]
+
+    def _is_there(self) -> bool:
+        absent = isinstance(self.folder, Path) and not self.folder.exists()  # delta-rs would make the folder.
+        return not absent and DeltaTable.is_deltatable(str(self.folder))

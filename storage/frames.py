@@ -1,6 +1,6 @@
 """Between Spark DataFrames and the Polars frames that Arrow functions work on."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, cast
 
 import polars as pl
@@ -10,8 +10,9 @@ from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import to_arrow_schema
 from pyspark.sql.types import StructType
 
+from .parquet import Written
 from .store import Step
-from .tables import After, Scope, Table
+from .tables import After, Scope, Table, View
 
 _LITERALS = 200  # Past this, a join is cheaper than sending each value to the JVM.
 
@@ -39,6 +40,13 @@ def within(frame: DataFrame, scope: Scope) -> DataFrame:
     return frame.join(F.broadcast(values), scope.column, "semi").select(frame.columns)
 
 
+def view_frame(spark: SparkSession, view: View, frame_of: Callable[[Table], DataFrame]) -> DataFrame:
+    query = view.sql
+    for each in view.tables:
+        query = query.replace(each.name, "{" + each.name.replace(".", "_") + "}")
+    return spark.sql(query, None, **{each.name.replace(".", "_"): frame_of(each) for each in view.tables})
+
+
 def matching(frame: DataFrame, wanted: pl.DataFrame) -> DataFrame:
     """The rows that equal one of `wanted` in all its columns, nulls included."""
     keys = to_spark(frame.sparkSession, wanted.unique())
@@ -57,6 +65,18 @@ def map_batches(frame: DataFrame, step: Step, output: Table) -> DataFrame:
                 yield from arrow.cast(schema).to_batches()
 
     return frame.mapInArrow(run, struct)
+
+
+def written_by_executors(
+    frame: DataFrame, write: Callable[[Iterable[pa.RecordBatch]], Iterable[Written]]
+) -> list[Written]:
+    """Have each task write its own rows."""
+
+    def run(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        for file in write(batches):
+            yield pa.RecordBatch.from_pylist([file._asdict()])
+
+    return [Written(*row) for row in frame.mapInArrow(run, "name string, size long, stats string").collect()]
 
 
 def st(function: str, *arguments: Any) -> Column:

@@ -1,15 +1,32 @@
 """A table's rows to and from Parquet files, with Arrow. The driver and the executors both use this."""
 
+from __future__ import annotations
+
+import json
 import uuid
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import polars as pl
 
+from .objects import Place
 from .tables import After, Scope, Table
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 _FILE_BYTES = 128 << 20
 _GROUP_BYTES = 16 << 20  # A reader that wants one payload must decompress its whole row group.
+
+
+class Written(NamedTuple):
+    """A file in a table's folder. It is no part of the table until it is committed."""
+
+    name: str
+    size: int
+    stats: str
+    """As the Delta log keeps them."""
 
 
 def matches(scope: Scope) -> pl.Expr:
@@ -26,6 +43,7 @@ def scan(table: Table, files: Sequence[str], file_column: str | None = None) -> 
         list(files),
         schema=table.schema or None,
         glob=False,
+        credential_provider=None,  # The environment's, as for every other reader of the lake.
         hive_partitioning=False,
         missing_columns="insert",
         extra_columns="ignore",
@@ -41,32 +59,62 @@ def read_each(
         yield scan(table, [file]).filter(where).select(columns or "*").collect()
 
 
-def write(table: Table, batches: Iterable[pl.DataFrame], folder: Path) -> Iterator[Path]:
-    """Gather batches into files of about the table's size. They are no part of it until they are committed."""
+def write(table: Table, batches: Iterable[pl.DataFrame], folder: Place) -> Iterator[Written]:
+    """Gather batches into files of about the table's size."""
+    for rows in _filling(table, map(table.conform, batches), pl.DataFrame.estimated_size):
+        yield _write_file(table, pl.concat(rows).to_arrow(compat_level=pl.CompatLevel.oldest()), folder)
+
+
+def write_arrow(table: Table, batches: Iterable[pa.RecordBatch], folder: Place) -> Iterator[Written]:
+    """The same for batches from Spark, whose types must stay as they are."""
+    import pyarrow as pa
+
+    for rows in _filling(table, batches, lambda batch: batch.nbytes):
+        yield _write_file(table, pa.Table.from_batches(rows), folder)
+
+
+def describe(table: Table, name: str, size: int, footer: Any) -> Written:
+    stats: dict[str, Any] = {"numRecords": footer.num_rows, "minValues": {}, "maxValues": {}}
+    positions = {footer.schema.column(index).path: index for index in range(footer.num_columns)}
+    for column in table.lookups:
+        groups = [
+            footer.row_group(group).column(positions[column]).statistics for group in range(footer.num_row_groups)
+        ]
+        if all(group and group.has_min_max for group in groups):
+            stats["minValues"][column] = min(group.min for group in groups)
+            stats["maxValues"][column] = max(group.max for group in groups)
+    return Written(name, size, json.dumps(stats, default=str))
+
+
+def _filling(table: Table, batches: Iterable[Any], size_of: Callable[[Any], float]) -> Iterator[list[Any]]:
     waiting, rows, size = [], 0, 0
     for batch in batches:
-        waiting.append(table.conform(batch))
-        rows, size = rows + batch.height, size + batch.estimated_size()
+        waiting.append(batch)
+        rows, size = rows + len(batch), size + size_of(batch)
         if rows >= table.rows_per_file or size >= _FILE_BYTES:
-            yield _write_file(table, pl.concat(waiting), folder)
+            yield waiting
             waiting, rows, size = [], 0, 0
     if rows:
-        yield _write_file(table, pl.concat(waiting), folder)
+        yield waiting
 
 
-def _write_file(table: Table, rows: pl.DataFrame, folder: Path) -> Path:
+def _write_file(table: Table, rows: pa.Table, folder: Place) -> Written:
+    import pyarrow as pa
     from pyarrow.parquet import write_table
 
-    folder.mkdir(parents=True, exist_ok=True)
-    file = folder / f"part-{uuid.uuid4()}.parquet"
-    repeating = [name for name, kind in table.schema.items() if kind in (pl.String, pl.Date)]
+    content, footers, name = pa.BufferOutputStream(), [], f"part-{uuid.uuid4()}.parquet"
     write_table(
-        rows.to_arrow(compat_level=pl.CompatLevel.oldest()),
-        file,
-        row_group_size=max(1, int(rows.height * _GROUP_BYTES / max(1, rows.estimated_size()))),
+        rows,
+        content,
+        row_group_size=max(1, int(rows.num_rows * _GROUP_BYTES / max(1, rows.nbytes))),
         compression="zstd",
-        use_dictionary=repeating,  # pyright: ignore[reportArgumentType]
+        use_dictionary=[column for column, kind in table.schema.items() if kind in (pl.String, pl.Date)],  # pyright: ignore[reportArgumentType]
         write_statistics=list(table.lookups),  # pyright: ignore[reportArgumentType]
         store_schema=False,
+        metadata_collector=footers,
     )
-    return file
+    if isinstance(folder, Path):
+        folder.mkdir(parents=True, exist_ok=True)
+    body = content.getvalue().to_pybytes()
+    (folder / name).write_bytes(body)
+    return describe(table, name, len(body), footers[0])

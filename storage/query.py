@@ -12,13 +12,20 @@ from .tables import Table, View, mentioned
 
 # DataFusion runs one statement a call, and any that writes (COPY, CREATE, EXPLAIN ANALYZE) starts otherwise.
 _READS = re.compile(r"(?:[\s(]|--[^\r\n]*+|/\*(?:(?!/\*).)*?\*/)*+(select|with|values|describe|show)\b", re.I | re.S)
+ONLY_READS = "`sql` only reads: start the query with SELECT, WITH or DESCRIBE."
 _LISTS_TABLES = re.compile(r"^\s*show\b|information_schema", re.I)
+
+
+def verb(query: str) -> str:
+    """The word that a query starts with, which must be one that reads."""
+    if not (found := _READS.match(query)):
+        raise AcrelakeError(ONLY_READS)
+    return found[1].lower()
 
 
 def answer(query: str, relations: Sequence[Table | View], open_table: Callable[[Table], DeltaTable]) -> pl.DataFrame:
     """Run a query, opening only the tables that it names."""
-    if not _READS.match(query):
-        raise AcrelakeError("`sql` only reads: start the query with SELECT, WITH or DESCRIBE.")
+    verb(query)
     named = [each for each in relations if mentioned(each.name, query) or _LISTS_TABLES.search(query)]
     tables = {table.name: table for each in named for table in (each.tables if isinstance(each, View) else [each])}
     engine = QueryBuilder()

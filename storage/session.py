@@ -79,9 +79,7 @@ class Session:
         if not find_spec("pyspark"):
             raise AcrelakeError("This needs Spark: install Acrelake with its `spark` extra (`pip install '.[spark]'`).")
         os.environ["SCARF_NO_ANALYTICS"] = "true"  # Sedona otherwise reports its use over the network.
-        from pyspark.sql import SparkSession
-
-        spark = self._given or SparkSession._instantiatedSession or _launch(self._settings, self.log_file)
+        spark = self._given or _runtimes() or _launch(self._settings, self.log_file)
         spark.conf.set("spark.sql.parquet.outputTimestampType", "TIMESTAMP_MICROS")
         if spark.conf.get("acrelake.sedona", None) is None:
             # `SedonaContext.create` in Python makes this call, after a job and a second of imports.
@@ -92,6 +90,18 @@ class Session:
 
 
 _STARTER = ThreadPoolExecutor(max_workers=1, thread_name_prefix="spark")
+
+
+def on_databricks() -> bool:
+    return "DATABRICKS_RUNTIME_VERSION" in os.environ
+
+
+def _runtimes() -> SparkSession | None:
+    """The session that a notebook, `spark-submit` or Databricks has made or is ready to make."""
+    from pyspark.sql import SparkSession
+
+    hosted = on_databricks() or "PYSPARK_GATEWAY_PORT" in os.environ
+    return SparkSession.builder.getOrCreate() if hosted else SparkSession._instantiatedSession
 
 
 def _launch(settings: SparkSettings, log_file: Path) -> SparkSession:

@@ -2,19 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import TYPE_CHECKING, Protocol
 
 import polars as pl
 
+from ..conf.errors import AcrelakeError
 from .session import Session
 from .tables import Among, Scope, Table, View
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
+FORMAT = 1
+COMPACTED_BYTES = 16 << 20
+"""Replacing a row rewrites its file, so larger files would make a refresh cost more than what changed."""
 
 Step = Callable[[pl.DataFrame], Iterable[pl.DataFrame]]
 """An Arrow function: a batch of rows in, any number of batches out, and no Spark in it."""
@@ -33,8 +38,25 @@ class Mapped:
         return map_batches(self.frame, self.step, output)
 
 
+@dataclass(frozen=True)
+class Tidied:
+    """Counts of a table's data files."""
+
+    before: int
+    after: int
+    removed: int | None
+    """Expired and orphaned files that were deleted; None where the catalog does not say."""
+
+
+def check_format(stamp: str, location: str) -> None:
+    if int(stamp or FORMAT) > FORMAT:
+        raise AcrelakeError(f"The lake at {location} was written by a newer Acrelake; upgrade to open it.")
+
+
 class Store(Protocol):
     session: Session
+    location: str
+    """What `--lake` takes to open it."""
 
     def exists(self) -> bool:
         """Whether anything has been written here."""
@@ -52,8 +74,15 @@ class Store(Protocol):
         """Make an earlier version the newest again; None drops the table."""
         ...
 
-    def writing(self) -> AbstractContextManager[None, bool | None]:
-        """Be the lake's only writer, waiting for any other. Creates the lake; may be nested."""
+    def writing(self, part: str | None = None) -> AbstractContextManager[None, bool | None]:
+        """Be the lake's only writer, waiting for any other. Creates the lake; may be nested.
+
+        With `part`, such as an experiment's id, a store may let writers of other parts work at the same time.
+        """
+        ...
+
+    def turn(self) -> AbstractContextManager[None, bool | None]:
+        """Within `writing`, from any thread: be the only process at the tables that parts share. Not to be nested."""
         ...
 
     def rows(self, table: Table, scope: Scope = None, columns: Sequence[str] | None = None) -> pl.DataFrame:
@@ -86,4 +115,16 @@ class Store(Protocol):
 
     def replace(self, table: Table, rows: pl.DataFrame | DataFrame | Mapped, scope: Among | None) -> None:
         """Delete the rows in `scope` and add `rows`, in one commit."""
+        ...
+
+    def tidy(self, table: Table, retention: timedelta) -> Tidied:
+        """Merge small files, and delete those that no version younger than `retention` needs. No row changes."""
+        ...
+
+    def grant(self, schema: str, readers: Collection[str]) -> bool:
+        """Let just these users and groups read a schema. False if this kind of lake has no grants."""
+        ...
+
+    def keep_settings(self, text: str) -> None:
+        """Make this YAML the lake's own settings, for all who open it from now on."""
         ...

@@ -3,10 +3,13 @@
 import re
 from collections.abc import Collection
 from dataclasses import dataclass
+from datetime import timedelta
 from functools import cached_property
 from typing import Any
 
 import polars as pl
+
+RETENTION = "delta.deletedFileRetentionDuration"
 
 _DTYPES: dict[str, Any] = {
     "string": pl.String,
@@ -89,6 +92,12 @@ class Table:
         """The schema in the JSON form that Spark and Delta share."""
         return {"type": "struct", "fields": [column.field for column in self.columns]}
 
+    @property
+    def properties(self) -> dict[str, str]:
+        """Its Delta table properties."""
+        skipping = {"delta.dataSkippingStatsColumns": ",".join(self.lookups)} if self.lookups else {}
+        return {"delta.appendOnly": str(self.append_only).lower(), "delta.checkpointInterval": "10"} | skipping
+
     def conform(self, rows: pl.DataFrame) -> pl.DataFrame:
         """Exactly this table's columns and types; a column that `rows` lacks is null."""
         absent = [pl.lit(None, kind).alias(name) for name, kind in self.schema.items() if name not in rows.schema]
@@ -127,6 +136,15 @@ class After:
 
 Scope = Among | After | None
 """Some of a table's rows; None is all of them."""
+
+
+def interval(period: timedelta) -> str:
+    return f"interval {period // timedelta(hours=1)} hours"
+
+
+def retaining(period: timedelta) -> dict[str, str]:
+    """The properties under which a table's earlier versions stay readable for so long, whoever vacuums it."""
+    return {RETENTION: interval(period), "delta.logRetentionDuration": interval(max(period, timedelta(days=30)))}
 
 
 def mentioned(name: str, query: str) -> bool:

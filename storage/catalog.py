@@ -1,0 +1,245 @@
+"""A lake in a catalog, such as Unity Catalog or a Hive metastore. Spark and Delta do all reading and writing."""
+
+from __future__ import annotations
+
+import uuid
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from datetime import timedelta
+from time import time
+from typing import TYPE_CHECKING, Any
+
+import polars as pl
+
+from ..conf.errors import AcrelakeError
+from .dialect import condition, for_spark
+from .frames import map_batches, struct_of, to_polars, to_spark, view_frame, within
+from .lease import Lease
+from .metastore import WRITERS, Metastore, properties_of
+from .parquet import matches
+from .query import ONLY_READS, verb
+from .session import Session
+from .store import COMPACTED_BYTES, Mapped, Step, Tidied
+from .tables import RETENTION, Among, Column, Scope, Table, View, retaining
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
+
+SETTINGS = Table("registry.settings", "the lake's own settings", (Column("yaml", "string", "As in acrelake.yml"),))
+
+_LEASE_S = 600  # A renewal is a Delta commit, which may queue behind a stage's tasks.
+_SMALL_ROWS = 20_000
+_FEW_FILES = 4
+
+
+class CatalogStore:
+    """See `Store` for what each method promises. `relations` are made by the first write."""
+
+    def __init__(self, catalog: str, prefix: str, session: Session, relations: Sequence[Table | View]) -> None:
+        self.session, self._relations = session, relations
+        self._metastore = Metastore(session, catalog, prefix)
+        self.location = self._metastore.location
+        self._lease = Lease(self._metastore, self.location, _LEASE_S)
+        self._small: dict[str, pl.DataFrame | None] = {}
+        if self.exists():
+            self._metastore.check_format()
+
+    def exists(self) -> bool:
+        return self.has(WRITERS)
+
+    def has(self, table: Table) -> bool:
+        return self._metastore.has(table)
+
+    def version(self, table: Table) -> int | None:
+        if not self.has(table):
+            return None
+        return self._metastore.run(f"DESCRIBE HISTORY {self._metastore.name(table)} LIMIT 1")[0].version
+
+    def restore(self, table: Table, version: int | None) -> None:
+        self._lease.check()
+        self._small.pop(table.name, None)
+        if version is None:
+            self._metastore.run(f"DROP TABLE IF EXISTS {self._metastore.name(table)}")
+        elif self.version(table) not in (None, version):
+            self._metastore.run(f"RESTORE TABLE {self._metastore.name(table)} TO VERSION AS OF {int(version)}")
+
+    @contextmanager
+    def writing(self, part: str | None = None) -> Iterator[None]:
+        if not self._lease.alone and not self.exists():
+            self._metastore.create(WRITERS)
+        with self._lease.holding(part) as outermost:
+            try:
+                if outermost and part is None:
+                    self._metastore.declare(self._relations)
+                yield
+            finally:
+                if outermost:
+                    self._small.clear()
+
+    def turn(self) -> AbstractContextManager[None, bool | None]:
+        return self._lease.turn()
+
+    def rows(self, table: Table, scope: Scope = None, columns: Sequence[str] | None = None) -> pl.DataFrame:
+        if (small := self._remembered(table)) is not None:
+            return small.filter(matches(scope)).select(columns or "*")
+        return _typed(to_polars(within(self._read(table), scope).select(*columns or ["*"])), table)
+
+    def highest(self, table: Table, column: str) -> int:
+        if (small := self._remembered(table)) is not None:
+            return small.select(column).max().item() or 0
+        return self._read(table).agg({column: "max"}).collect()[0][0] or 0
+
+    def frame(self, table: Table | View, scope: Scope = None) -> DataFrame:
+        if isinstance(table, View):
+            return within(view_frame(self.session.spark, table, self.frame), scope)
+        return within(self._read(table, pinned=True), scope)
+
+    def map_rows(self, table: Table, scope: Scope, columns: Sequence[str], step: Step) -> Mapped:
+        return Mapped(self.frame(table, scope).select(*columns), lambda rows: step(_typed(rows, table)))
+
+    def summarise(self, table: Table, scope: Scope, step: Step, output: Table) -> pl.DataFrame:
+        rows = within(self._read(table), scope)
+        return output.conform(to_polars(map_batches(rows, lambda batch: step(_typed(batch, table)), output)))
+
+    def sql(self, query: str, relations: Sequence[Table | View]) -> pl.DataFrame:
+        from pyspark.errors import PySparkException
+
+        spark, known, asked = self.session.spark, {each.name: each for each in relations}, verb(query)
+        if asked == "show":
+            return pl.DataFrame([name.split(".") for name in known], ["table_schema", "table_name"], orient="row")
+        with ExitStack() as stand_ins:
+            text = for_spark(query, lambda name: self._located(known[name], stand_ins) if name in known else None)
+            try:
+                if asked != "describe":
+                    self._check_reads(text)
+                return to_polars(spark.sql(text))
+            except PySparkException as error:
+                cause = str(error).strip().splitlines()[0].partition("SQLSTATE")[0].rstrip(". ")
+                if "TABLE_OR_VIEW_NOT_FOUND" in cause:
+                    cause = f"{cause.partition('. ')[0]}; the tables are {', '.join(known)}"
+                raise AcrelakeError(f"The query failed: {cause}.") from None
+
+    def append(self, table: Table, rows: pl.DataFrame) -> None:
+        self.replace(table, rows, Among(table.names[0], ()))
+
+    def replace(self, table: Table, rows: pl.DataFrame | DataFrame | Mapped, scope: Among | None) -> None:
+        small = self._small.pop(table.name, None)
+        if isinstance(rows, pl.DataFrame):
+            rows = table.conform(rows)
+            self._write(table, to_spark(self.session.spark, rows).coalesce(1), scope)
+            if small is not None:
+                self._small[table.name] = pl.concat([small.filter(~matches(scope)), rows])
+        else:
+            self._write(table, rows.as_frame(table) if isinstance(rows, Mapped) else rows, scope)
+
+    def tidy(self, table: Table, retention: timedelta) -> Tidied:
+        if not self.has(table):
+            return Tidied(0, 0, 0)
+        self._lease.check()
+        run, name = self._metastore.run, self._metastore.name(table)
+        detail, kept = run(f"DESCRIBE DETAIL {name}")[0], retaining(retention)
+        if detail.properties.get(RETENTION, retaining(timedelta(days=7))[RETENTION]) != kept[RETENTION]:
+            self._metastore.set(table, kept)
+        files = detail.numFiles
+        if files > _FEW_FILES:
+            with self._setting("spark.databricks.delta.optimize.maxFileSize", COMPACTED_BYTES):
+                merged = run(f"OPTIMIZE {name}")[0].metrics
+            files += merged.numFilesAdded - merged.numFilesRemoved
+        if time() - detail.createdAt.timestamp() < retention.total_seconds():
+            return Tidied(detail.numFiles, files, 0)  # No file can be old enough to go.
+        run(f"VACUUM {name}")
+        return Tidied(detail.numFiles, files, None)
+
+    def grant(self, schema: str, readers: Collection[str]) -> bool:
+        return self._metastore.grant(schema, readers)
+
+    def settings(self) -> str:
+        return "".join(self.rows(SETTINGS)["yaml"]) if self.has(SETTINGS) else ""
+
+    def keep_settings(self, text: str) -> None:
+        self.replace(SETTINGS, SETTINGS.of([{"yaml": text}]), None)
+
+    def _read(self, table: Table, pinned: bool = False) -> DataFrame:
+        spark = self.session.spark
+        if not self.has(table):
+            return spark.createDataFrame([], struct_of(table))
+        version = self.version(table) if pinned and table.version is None else table.version
+        rows = (spark.read if version is None else spark.read.option("versionAsOf", version)).table(
+            self._metastore.name(table)
+        )
+        # A reader may be newer than the last writer, and know columns that the table lacks.
+        return rows.to(struct_of(table)) if table.columns and rows.columns != table.names else rows
+
+    def _remembered(self, table: Table) -> pl.DataFrame | None:
+        """All of a small table, while nobody else can change it. Bookkeeping would else cost dozens of Spark jobs."""
+        if (
+            not self._lease.alone
+            or table.version is not None
+            or not table.columns
+            or pl.Binary in table.schema.dtypes()
+        ):
+            return None
+        if table.name not in self._small:
+            rows = to_polars(self._read(table).limit(_SMALL_ROWS + 1))
+            self._small[table.name] = table.conform(rows) if rows.height <= _SMALL_ROWS else None
+        return self._small[table.name]
+
+    def _write(self, table: Table, rows: DataFrame, scope: Among | None) -> None:
+        self._lease.check()
+        name = self._metastore.name(table)
+        if table.columns and table not in self._relations:
+            self._metastore.create(table)
+        if not table.columns and not self.has(table):
+            self._metastore.create_schema(table)
+            writer = rows.write.options(**properties_of(table))
+        elif not table.columns:
+            kept = {key: value for key, value in self._metastore.properties(table).items() if "Retention" in key}
+            writer = rows.write.options(**properties_of(table), **kept, overwriteSchema=scope is None)
+        else:
+            writer = rows.to(struct_of(table)).write
+        writer = writer.format("delta").option("maxRecordsPerFile", table.rows_per_file)
+        if scope is None:
+            writer.saveAsTable(name, mode="overwrite")
+        elif not scope.values:
+            writer.saveAsTable(name, mode="append")
+        else:
+            # New rows may lie outside the scope that they replace.
+            with self._setting("spark.databricks.delta.replaceWhere.constraintCheck.enabled", "false"):
+                writer.option("replaceWhere", condition(scope)).saveAsTable(name, mode="overwrite")
+
+    def _located(self, relation: Table | View, stand_ins: ExitStack) -> str:
+        """Its name in the catalog. One that is not there is stood in for, since reading must not change the lake."""
+        if self._metastore.has(relation) and (isinstance(relation, View) or relation.version is None):
+            return self._metastore.name(relation)
+        name = f"acrelake_{uuid.uuid4().hex}"
+        self.frame(relation).createTempView(name)
+        stand_ins.callback(self.session.spark.catalog.dropTempView, name)
+        return name
+
+    def _check_reads(self, query: str) -> None:
+        """In Spark, `WITH` may lead on to an `INSERT`. Its grammar for a query has no such thing."""
+        from pyspark.errors import ParseException
+
+        session: Any = self.session.spark._jsparkSession
+        parser = session.sessionState().sqlParser()
+        try:
+            parser.parseQuery(query)
+        except ParseException:
+            parser.parsePlan(query)  # A slip of syntax fails here too, in Spark's words.
+            raise AcrelakeError(ONLY_READS) from None
+
+    @contextmanager
+    def _setting(self, key: str, value: Any) -> Iterator[None]:
+        """The session may be the user's own, whose other writes must not be affected."""
+        conf = self.session.spark.conf
+        before = conf.get(key, None)
+        conf.set(key, value)
+        try:
+            yield
+        finally:
+            conf.unset(key) if before is None else conf.set(key, before)
+
+
+def _typed(rows: pl.DataFrame, table: Table) -> pl.DataFrame:
+    """Spark gives times in its session's zone."""
+    return rows.cast({name: kind for name, kind in table.schema.items() if name in rows.schema})

@@ -1,0 +1,193 @@
+"""What a folder and an object store share: `<schema>/<table>` are Delta tables that delta-rs lists and commits."""
+
+from __future__ import annotations
+
+import json
+import tempfile
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from datetime import timedelta
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
+
+import polars as pl
+from tenacity import retry, retry_if_exception, stop_after_attempt, wait_random_exponential
+
+from .delta_files import DeltaFiles
+from .objects import ObjectPath, Place
+from .parquet import Written, matches, read_each, scan, write
+from .query import answer
+from .session import Session
+from .store import Mapped, Step, Tidied, check_format
+from .tables import Among, Column, Scope, Table, View
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
+
+HOUSEKEEPING = "_acrelake"
+SETTINGS = "acrelake.yml"
+
+P = TypeVar("P", Path, ObjectPath)
+
+_FILES = Table("files", "a file to read", (Column("file", "string", "Its path"),))
+
+_patiently: Callable[[Any], Any] = retry(
+    retry=retry_if_exception(lambda error: isinstance(error, OSError) and not isinstance(error, PermissionError)),
+    stop=stop_after_attempt(3),
+    wait=wait_random_exponential(0.2),
+    reraise=True,
+)
+
+
+class DeltaLake(ABC, Generic[P]):
+    """See `Store` for what each method promises."""
+
+    def __init__(self, root: P, session: Session) -> None:
+        self.root: P = root
+        self.session, self.location = session, str(root)
+        self._stamp: P = root / HOUSEKEEPING / "format"
+        self._tables: dict[str, DeltaFiles] = {}
+        if self.exists():
+            check_format(self._stamp.read_bytes().decode(), self.location)
+
+    def exists(self) -> bool:
+        return self._stamp.exists()
+
+    def has(self, table: Table) -> bool:
+        return self._files(table).latest() is not None
+
+    def version(self, table: Table) -> int | None:
+        return delta.version() if (delta := self._files(table).latest()) else None
+
+    def restore(self, table: Table, version: int | None) -> None:
+        files = self._files(table)
+        self._check_lock()
+        if version is None:
+            self._remove(self._folder(table))
+            del self._tables[table.name]
+        elif (delta := files.latest()) and delta.version() != version:
+            delta.restore(version)
+
+    def turn(self) -> AbstractContextManager[None]:
+        return nullcontext()  # Every writer has the whole lake.
+
+    @_patiently
+    def rows(self, table: Table, scope: Scope = None, columns: Sequence[str] | None = None) -> pl.DataFrame:
+        return scan(table, self._holding(table, scope)).filter(matches(scope)).select(columns or "*").collect()
+
+    def highest(self, table: Table, column: str) -> int:
+        listing = self._files(table).listing()
+        known = listing.get_column(f"max.{column}", default=pl.Series([None]))
+        values = self.rows(table, columns=[column])[column] if known.has_nulls() else known
+        return values.to_frame().max().item() or 0
+
+    def frame(self, table: Table | View, scope: Scope = None) -> DataFrame:
+        from .frames import view_frame, within
+
+        if isinstance(table, View):
+            return within(view_frame(self.session.spark, table, self.frame), scope)
+        return within(self._read(table, self._holding(table, scope)), scope)
+
+    def map_rows(self, table: Table, scope: Scope, columns: Sequence[str], step: Step) -> Mapped:
+        def read(files: pl.DataFrame) -> Iterator[pl.DataFrame]:
+            for rows in read_each(table, files["file"], matches(scope), columns):
+                yield from step(rows)
+
+        return Mapped(self._listed(self._holding(table, scope)), read)
+
+    def summarise(self, table: Table, scope: Scope, step: Step, output: Table) -> pl.DataFrame:
+        batches = read_each(table, self._holding(table, scope), matches(scope))
+        return pl.concat([output.of([]), *(output.conform(rows) for batch in batches for rows in step(batch))])
+
+    def sql(self, query: str, relations: Sequence[Table | View]) -> pl.DataFrame:
+        with tempfile.TemporaryDirectory() as scratch:
+            # A table that nothing has written yet is stood in for, since reading must not change the lake.
+            return answer(
+                query,
+                relations,
+                lambda table: (
+                    self._files(table).latest() or DeltaFiles(table, Path(scratch, table.name)).create(table.struct)
+                ),
+            )
+
+    def append(self, table: Table, rows: pl.DataFrame) -> None:
+        struct, added = self._write(table, rows)
+        self._check_lock()
+        self._files(table).commit(struct, added, [])
+
+    def replace(self, table: Table, rows: pl.DataFrame | DataFrame | Mapped, scope: Among | None) -> None:
+        files = self._files(table)
+        touched = files.holding(scope)
+        shared = touched.filter(pl.col("in_scope").ne_missing(pl.col("num_records")))["file"]
+        struct, added = self._write(table, rows)
+        added += write(table, read_each(table, shared, ~matches(scope)), files.folder)
+        self._check_lock()
+        files.commit(struct, added, None if scope is None else touched["path"].to_list())
+
+    def tidy(self, table: Table, retention: timedelta) -> Tidied:
+        self._check_lock()
+        return self._files(table).tidy(retention)
+
+    def grant(self, schema: str, readers: Collection[str]) -> bool:
+        return False
+
+    def keep_settings(self, text: str) -> None:
+        (self.root / SETTINGS).write_bytes(text.encode())
+
+    @abstractmethod
+    def _check_lock(self) -> None:
+        """Fail if the writer's lock has been lost."""
+
+    @abstractmethod
+    def _remove(self, folder: P) -> None: ...
+
+    @abstractmethod
+    def _read(self, table: Table, files: list[str]) -> DataFrame: ...
+
+    @abstractmethod
+    def _write_frame(self, table: Table, rows: DataFrame, folder: P) -> list[Written]: ...
+
+    def _holding(self, table: Table, scope: Scope) -> list[str]:
+        return self._files(table).holding(scope)["file"].to_list()
+
+    def _listed(self, files: list[str]) -> DataFrame:
+        from .frames import to_spark
+
+        return to_spark(self.session.spark, pl.DataFrame({"file": files}, schema=_FILES.schema))
+
+    def _folder(self, table: Table) -> P:
+        return self.root / table.name.replace(".", "/")
+
+    def _files(self, table: Table) -> DeltaFiles:
+        files = DeltaFiles(table, self._folder(table))
+        return self._tables.setdefault(table.name, files) if table.version is None else files
+
+    def _struct(self, table: Table) -> Any:
+        from pyspark.sql.types import StructType
+
+        delta = None if table.columns else self._files(table).latest()
+        return StructType.fromJson(json.loads(delta.schema().to_json()) if delta else table.struct)
+
+    @_patiently
+    def _write(self, table: Table, rows: pl.DataFrame | DataFrame | Mapped) -> tuple[dict[str, Any], list[Written]]:
+        """The rows' schema, and their files."""
+        folder = self._folder(table)
+        if isinstance(rows, pl.DataFrame):
+            return table.struct, list(write(table, rows.iter_slices(table.rows_per_file), folder))
+        if isinstance(rows, Mapped):
+            return table.struct, _write_mapped(table, rows, folder)
+        if table.columns:
+            return table.struct, self._write_frame(table, rows.to(self._struct(table)), folder)
+        return rows.schema.toNullable().jsonValue(), self._write_frame(table, rows, folder)
+
+
+def _write_mapped(table: Table, rows: Mapped, folder: Place) -> list[Written]:
+    """Handing Arrow batches back to the JVM to write costs four times as much as making them."""
+    from .frames import written_by_executors
+
+    step = rows.step
+    return written_by_executors(
+        rows.frame,
+        lambda batches: write(table, (each for batch in batches for each in step(pl.DataFrame(batch))), folder),
+    )

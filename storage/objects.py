@@ -1,0 +1,88 @@
+"""A place in S3, Azure or Google Cloud Storage, with the few methods of `Path` that a lake needs.
+
+Credentials come from each process's own environment. Acrelake never holds them, so it cannot pass them on.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from ..conf.errors import AcrelakeError
+
+SCHEMES = ("s3", "gs", "az", "abfss")
+
+
+@cache
+def _client(bucket: str) -> Any:
+    from obstore.store import from_url
+
+    return from_url(bucket, retry_config={"max_retries": 3})
+
+
+@dataclass(frozen=True)
+class ObjectPath:
+    bucket: str
+    """With its scheme."""
+    key: str
+
+    def __str__(self) -> str:
+        return f"{self.bucket}/{self.key}"
+
+    def __truediv__(self, name: str) -> ObjectPath:
+        return ObjectPath(self.bucket, f"{self.key}/{name}".lstrip("/"))
+
+    @property
+    def name(self) -> str:
+        return self.key.rpartition("/")[2]
+
+    def exists(self) -> bool:
+        try:
+            with self._asking() as client:
+                client.head(self.key)
+        except FileNotFoundError:
+            return False
+        return True
+
+    def read_bytes(self) -> bytes:
+        with self._asking() as client:
+            return bytes(client.get(self.key).bytes())
+
+    def write_bytes(self, content: bytes) -> None:
+        with self._asking(must_exist=True) as client:
+            client.put(self.key, content)
+
+    def unlink(self, missing_ok: bool = True) -> None:
+        try:
+            with self._asking() as client:
+                client.delete(self.key)
+        except FileNotFoundError:
+            if not missing_ok:
+                raise
+
+    def below(self) -> list[ObjectPath]:
+        """Every object under this one, at any depth."""
+        with self._asking(must_exist=True) as client:
+            return [ObjectPath(self.bucket, each["path"]) for each in client.list(self.key).collect()]
+
+    @contextmanager
+    def _asking(self, must_exist: bool = False) -> Iterator[Any]:
+        """A store's own messages may quote the request's key and signature, so only their kind is passed on."""
+        from obstore.exceptions import BaseError
+
+        try:
+            yield _client(self.bucket)
+        except (BaseError, FileNotFoundError) as error:
+            if isinstance(error, FileNotFoundError) and not must_exist:
+                raise FileNotFoundError(str(self)) from None
+            raise AcrelakeError(
+                f"Could not use {self} ({type(error).__name__}); check that the bucket exists, and the endpoint,"
+                " region and credentials in the environment."
+            ) from None
+
+
+Place = Path | ObjectPath
