@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import uuid
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
@@ -105,12 +106,12 @@ class CatalogStore:
         from pyspark.errors import PySparkException
 
         spark, known, asked = self.session.spark, {each.name: each for each in relations}, verb(query)
-        if asked == "show":
+        if re.fullmatch(r"\s*show\s+tables[\s;]*", query, re.IGNORECASE):
             return pl.DataFrame([name.split(".") for name in known], ["table_schema", "table_name"], orient="row")
         with ExitStack() as stand_ins:
             text = for_spark(query, lambda name: self._located(known[name], stand_ins) if name in known else None)
             try:
-                if asked != "describe":
+                if asked not in ("describe", "show"):
                     self._check_reads(text)
                 return to_polars(spark.sql(text))
             except PySparkException as error:
@@ -217,13 +218,13 @@ class CatalogStore:
         return name
 
     def _check_reads(self, query: str) -> None:
-        """In Spark, `WITH` may lead on to an `INSERT`. Its grammar for a query has no such thing."""
+        """In Spark, `WITH` may lead on to an `INSERT`. A subquery may not."""
         from pyspark.errors import ParseException
 
         session: Any = self.session.spark._jsparkSession
         parser = session.sessionState().sqlParser()
         try:
-            parser.parseQuery(query)
+            parser.parsePlan(f"SELECT * FROM ({query})")
         except ParseException:
             parser.parsePlan(query)  # A slip of syntax fails here too, in Spark's words.
             raise AcrelakeError(ONLY_READS) from None

@@ -65,6 +65,7 @@ class Metastore:
     def has(self, relation: Table | View) -> bool:
         return self._session.spark.catalog.tableExists(self.name(relation))
 
+    @_despite_rivals
     def create(self, table: Table) -> None:
         """Make it if it is absent, and give it any column that it lacks."""
         columns = {
