@@ -106,7 +106,9 @@ class DeltaFiles:
         before = self.listing().height
         if delta.metadata().configuration.get(RETENTION, interval(_DELTA_REMEMBERS)) != interval(retention):
             delta.alter.set_table_properties(retaining(retention))
-        delta.optimize.compact(target_size=COMPACTED_BYTES, writer_properties=WriterProperties(compression="ZSTD"))
+        # A task reads a file whole, and raw payloads unpack to ten times their size or more.
+        size = 4 * _SMALL_FILE if pl.Binary in self.table.schema.dtypes() else COMPACTED_BYTES
+        delta.optimize.compact(target_size=size, writer_properties=WriterProperties(compression="ZSTD"))
         orphans = self._orphans(delta)
         for orphan in orphans:
             orphan.unlink(missing_ok=True)
