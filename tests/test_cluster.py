@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+from dataclasses import asdict
 from importlib.metadata import Distribution
 from types import SimpleNamespace
 
@@ -51,7 +52,7 @@ def deployed(site, tmp_path_factory):
         a_pass() + a_pass(moved(P, east=8), device_id="planter-02") + a_pass((-93.635, 42.005), device_id="planter-03")
     )
     telemetry = write_lines(landing / "telemetry" / "day.jsonl", [*passes, passes[0], event(900, where=(-93, 42)), "{"])
-    write_fields(landing / "telemetry" / "forged.geojson", F=shapely.box(-94, 41, -92, 43))
+    forged = write_fields(landing / "telemetry" / "forged.geojson", F=shapely.box(-94, 41, -92, 43))
     trial = landing / "experiments" / "trial.yml"
     trial.write_text("id: trial\ntemplate: field_summary\nselect: {zones: [F]}\n")
     # A host far from UTC shows any time that is read in the wrong zone.
@@ -63,13 +64,14 @@ def deployed(site, tmp_path_factory):
         return str(folder / "warehouse" / f"dev_me_{schema}.db" / table)
 
     outcome = json.loads((folder / "outcome.json").read_text())
-    return SimpleNamespace(**outcome, path=path, inputs=(fields, telemetry), trial=trial)
+    return SimpleNamespace(**outcome, path=path, inputs=(fields, telemetry), forged=forged, trial=trial)
 
 
 @pytest.fixture(scope="module")
 def in_a_folder(deployed, new_lake):
     lake = new_lake()
     lake.experiments.add(deployed.trial)
+    lake.ingest(deployed.forged, refresh=False, withhold_boundaries=True)
     lake.ingest(*deployed.inputs)
     return lake
 
@@ -106,6 +108,12 @@ def test_the_cluster_gives_the_same_gold_as_a_folder(deployed, in_a_folder):
             assert (apart < 1e-9).all()
     acreage = dict(pl.read_delta(deployed.path("gold.acreage")).select("zone_id", "covered_m2").rows())
     assert acreage == {"F": pytest.approx(1800, rel=0.002), ODD: pytest.approx(1000, rel=0.002)}
+
+
+def test_the_cluster_accounts_for_every_record_as_a_folder_does(deployed, in_a_folder):
+    expected = asdict(in_a_folder.accounts())
+    assert deployed.accounts["kinds"] == expected["kinds"]
+    assert [each["reason"] for each in deployed.accounts["holds"]] == [each["reason"] for each in expected["holds"]]
 
 
 def test_a_boundary_from_a_device_is_held(deployed):

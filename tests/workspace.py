@@ -10,6 +10,7 @@ import re
 import runpy
 import sys
 import time
+from dataclasses import asdict
 from importlib.metadata import distribution
 from itertools import zip_longest
 from pathlib import Path
@@ -18,6 +19,7 @@ from types import SimpleNamespace
 import pyspark
 from bundles import RESOURCES, in_order, resolved
 
+from acrelake import Lake
 from acrelake.conf.settings import SparkSettings
 from acrelake.storage.session import Session
 
@@ -94,6 +96,7 @@ def main(folder, names):
     context, datasets = spark.sparkContext, resources["dashboards"]["overview"]["serialized_dashboard"]["datasets"]
     outcome = {
         "ran": ran,
+        "accounts": asdict(Lake("catalog://spark_catalog/dev_me_").accounts()),
         "code": [where_it_runs(None), *context.parallelize(range(2), 2).map(where_it_runs).collect()],
         "executors": context._jsc.sc().getExecutorMemoryStatus().size() - 1,
         "views": [row.viewName for row in spark.sql("SHOW VIEWS IN dev_me_silver").collect()],
