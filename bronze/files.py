@@ -48,6 +48,10 @@ class Gatherer:
                         raise AcrelakeError(f"That is over {self._limits.files:,} files; ingest them in several goes.")
         return list(files.values())
 
+    def listed(self, folder: Path) -> list[File]:
+        """The files in a folder, none of them opened."""
+        return list(self._named(str(folder)))
+
     def _named(self, text: str) -> Iterator[File]:
         if urlsplit(text).scheme in ("http", "https"):
             yield self._download(text)

@@ -23,6 +23,8 @@ class Flags(Strict):
     date_order: Literal["dmy", "mdy"] | None = None
     mapping: dict[str, Any] | None = None
     """The content of a `--mapping` file, which the reader that takes it checks."""
+    withhold_boundaries: bool | None = None
+    """The sender may not publish boundaries, so any in the file are held."""
     effective_from: Moment | None = None
     operation: Annotated[OperationType, BeforeValidator(lambda text: str(text).lower())] | None = None
 

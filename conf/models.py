@@ -1,8 +1,7 @@
 """What every file and flag that users write has in common."""
 
 from datetime import UTC, datetime
-from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, Protocol, TypeVar
 from zoneinfo import ZoneInfo
 
 import yaml
@@ -54,7 +53,15 @@ def validated(model: type[M], values: Any, where: str) -> M:
         raise AcrelakeError(f"{where}: {explain(error)}.") from None
 
 
-def read_yaml(path: Path) -> dict[str, Any]:
+class Readable(Protocol):
+    """A file, on a disk or elsewhere."""
+
+    def exists(self) -> bool: ...
+
+    def read_bytes(self) -> bytes: ...
+
+
+def read_yaml(path: Readable) -> dict[str, Any]:
     """The keys and values of a YAML file."""
     try:
         content = yaml.safe_load(path.read_bytes()) or {}

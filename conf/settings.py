@@ -8,7 +8,7 @@ from pydantic import Field, PositiveFloat, PositiveInt, ValidationError
 from pydantic_settings import BaseSettings, InitSettingsSource, PydanticBaseSettingsSource, SettingsConfigDict
 
 from .errors import AcrelakeError, explain
-from .models import Crs, Strict, TimeZone, read_yaml
+from .models import Crs, Readable, Strict, TimeZone, read_yaml
 
 DEFAULTS = Path(__file__).with_name("defaults.yml")
 
@@ -74,7 +74,7 @@ class Settings(BaseSettings):
     seasons: SeasonRules
 
 
-def load_settings(file: Path | None = None, overrides: Mapping[str, Any] | None = None) -> Settings:
+def load_settings(file: Readable | None = None, overrides: Mapping[str, Any] | None = None) -> Settings:
     """Merge every layer of settings, key by key."""
     files = [path for path in (file, DEFAULTS) if path and path.exists()]
 

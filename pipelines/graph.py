@@ -2,6 +2,7 @@
 
 import polars as pl
 
+from ..bronze.arrivals import ARRIVALS
 from ..bronze.tables import PAYLOADS
 from ..gold.tables import ACREAGE, OPERATIONS
 from ..registry.freshness import Input
@@ -57,7 +58,7 @@ STAGES = (
 
 RELATIONS: tuple[Table | View, ...] = tuple(
     sorted(
-        (PAYLOADS, AUDIT, CHANGES, RUNS, EVENTS, QUARANTINE, *(stage.table for stage in STAGES)),
+        (ARRIVALS, PAYLOADS, AUDIT, CHANGES, RUNS, EVENTS, QUARANTINE, *(stage.table for stage in STAGES)),
         key=lambda each: each.name,
     )
 )

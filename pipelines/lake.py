@@ -11,11 +11,9 @@ from typing import TYPE_CHECKING, Any, Literal
 import polars as pl
 
 from ..conf.errors import AcrelakeError
-from ..conf.settings import load_settings
 from ..registry.experiments import registered
 from ..silver.accounts import Accounts, account_for
-from ..storage.folder import HOUSEKEEPING, FolderStore
-from ..storage.session import Session
+from ..storage.opening import open_store
 from ..storage.store import Store
 from ..storage.tables import Table, View
 from .delivery import Delivery, checked_flags, deliver
@@ -26,6 +24,7 @@ from .quarantine import Quarantine
 from .runner import Ran, Runner
 from .status import Status, status
 from .trials import Experiments
+from .upkeep import RETAIN_DAYS, configure, maintain
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -47,21 +46,15 @@ class Lake:
         settings: Mapping[str, Any] | None = None,
         spark: SparkSession | None = None,
     ) -> None:
-        given = str(path or os.environ.get("ACRELAKE_LAKE") or "lake")
-        if "://" in given:
-            raise AcrelakeError(f"A lake is a folder, and {given} is not one.")
-        self.path = Path(given).expanduser().resolve()
-        self.settings = load_settings(self.path / "acrelake.yml", settings)
-        self.store: Store = FolderStore(
-            self.path, Session(self.settings.spark, self.path / HOUSEKEEPING / "spark.log", spark)
-        )
+        opened = open_store(str(path or os.environ.get("ACRELAKE_LAKE") or "lake"), settings, spark, RELATIONS)
+        self.store, self.settings, self.path = opened.store, opened.settings, opened.folder
         self.runner = Runner(self.store, self.settings)
         self.boundaries = Boundaries(self)
         self.experiments = Experiments(self)
         self.quarantine = Quarantine(self)
 
     def __repr__(self) -> str:
-        return f"Lake({str(self.path)!r})"
+        return f"Lake({self.store.location!r})"
 
     @property
     def spark(self) -> SparkSession:
@@ -72,7 +65,7 @@ class Lake:
         """The store of a lake that exists, so that a mistyped path is not taken for an empty lake."""
         if not self.store.exists():
             raise AcrelakeError(
-                f"There is no lake at {self.path}; `acrelake ingest` starts one, or name another with --lake."
+                f"There is no lake at {self.store.location}; `acrelake ingest` starts one, or name another with --lake."
             )
         return self.store
 
@@ -99,6 +92,15 @@ class Lake:
     def status(self) -> Status:
         """What is stale and why, and what is held."""
         return status(self.opened(), self.settings)
+
+    def maintain(self, *, retain_days: int = RETAIN_DAYS) -> pl.DataFrame:
+        """Merge small files, and delete those that are orphaned or older than any version kept. No row changes."""
+        results = [(table, None) for each in registered(self.opened()) for table in tables_of(each.experiment)]
+        return maintain(self.store, RELATIONS, retain_days, results)  # On merging: self.experiments.retention()
+
+    def configure(self, file: str | Path) -> None:
+        """Make a YAML file the lake's own settings, for all who open it from now on."""
+        configure(self.store, Path(file).expanduser())
 
     def accounts(self) -> Accounts:
         """What became of every record in the lake."""

@@ -73,7 +73,10 @@ def reconcile(new: Reading, earlier: list[Reading]) -> tuple[Reading, list[Readi
     if not earlier:
         return new, [new]
     latest = earlier[-1]
-    flags = new.flags.over(latest.flags)
+    withheld = new.flags.withhold_boundaries
+    if withheld and not latest.flags.withhold_boundaries:
+        return latest, []  # Who may not publish boundaries may not withdraw or move them either.
+    flags = new.flags.over(latest.flags).model_copy(update={"withhold_boundaries": withheld})
     same_files = sorted(new.payload_ids) == sorted(latest.payload_ids)
     if same_files and (known := next((each for each in earlier if each.flags == flags), None)):
         return known, []

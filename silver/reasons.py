@@ -29,8 +29,9 @@ ADVICE = {
     "OUT_OF_BOUNDS": "worked outside every field; ingest the boundary, and these anchor by themselves",
     "SWAPPED_COORDINATES": "latitude and longitude appear to be swapped",
     "UNKNOWN_CRS": "the file does not say what its coordinates are; ingest it again with --crs",
+    "UNPUBLISHED_BOUNDARY": "it came from a device; to publish it, ingest the file or put it in the boundaries volume",
     "UNRECOGNISED_FILE": "no reader knows this file; it stays in Bronze, and --as KIND chooses a reader",
 }
 
-HARMLESS = frozenset({"IN_TRANSIT"})
+HARMLESS = frozenset({"IN_TRANSIT", "UNPUBLISHED_BOUNDARY"})
 """Held, but no cause for alarm."""

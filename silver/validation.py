@@ -60,6 +60,9 @@ def rows_of(finding: Finding, origin: Origin, context: Context) -> Iterator[pl.D
         state = pl.when("discarded").then(pl.lit("discarded")).otherwise(pl.lit("held"))
         rows = origin.stamp(finding.rows, finding.kind, finding.file)
         yield rows.with_columns(kind=pl.lit(finding.kind), state=state, records=1)
+    elif finding.kind == "boundary" and context.flags.withhold_boundaries:
+        why = {"reasons": pl.lit(["UNPUBLISHED_BOUNDARY"]), "detail": pl.lit("its sender may not publish boundaries")}
+        yield from rows_of(Held(finding.kind, finding.rows.select("record", **why), finding.file), origin, context)
     else:
         sound, held = KINDS[finding.kind].check(finding.rows, context)
         yield from rows_of(Held(finding.kind, held, finding.file), origin, context)

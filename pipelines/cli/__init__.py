@@ -5,10 +5,11 @@ import os
 import sys
 
 from ...conf.errors import AcrelakeError
-from . import boundaries, experiment, main_job, quarantine
+from . import boundaries, experiment, main_job, quarantine, upkeep
 from .app import app
 
 app.add_typer(main_job.commands)
+app.add_typer(upkeep.commands)
 app.add_typer(quarantine.commands, name="quarantine")
 app.add_typer(boundaries.commands, name="boundaries")
 app.add_typer(experiment.commands, name="experiment")
