@@ -9,7 +9,7 @@ from pydantic_settings import BaseSettings, InitSettingsSource, PydanticBaseSett
 
 from .errors import AcrelakeError, explain
 from .herd import HerdRules, Metric
-from .models import Crs, Strict, TimeZone, read_yaml
+from .models import Crs, Readable, Strict, TimeZone, read_yaml
 from .paperwork import PaperworkSettings
 from .research import ExperimentRules, MeasurementRules
 from .weather import WeatherSettings
@@ -96,7 +96,7 @@ class Settings(BaseSettings):
     experiments: ExperimentRules
 
 
-def load_settings(file: Path | None = None, overrides: Mapping[str, Any] | None = None) -> Settings:
+def load_settings(file: Readable | None = None, overrides: Mapping[str, Any] | None = None) -> Settings:
     """Merge every layer of settings, key by key."""
     files = [path for path in (file, DEFAULTS) if path and path.exists()]
 

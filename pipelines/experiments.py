@@ -98,6 +98,7 @@ def target_of(each: Registration, settings: Settings, code: CodeFingerprints, di
         "its template": fingerprint([experiment.template, experiment.steps]),
         "its selection": fingerprint(experiment.select.model_dump()),
         "its params": fingerprint(experiment.params),
+        "its readers": fingerprint(sorted(experiment.readers)),
         "its template's code": code.of(each),
     } | {what: fingerprint(digests.get(key)) for key, what in _ATTACHMENTS.items()}
     fingerprints |= settings_fingerprints(settings, each.binding.settings)

@@ -2,6 +2,7 @@
 
 import polars as pl
 
+from ..bronze.arrivals import ARRIVALS
 from ..bronze.tables import PAYLOADS
 from ..gold.platform_tables import DEVICE_HEALTH, EXPERIMENT_ACTIVITY, EXPERIMENT_COMPARISON
 from ..gold.tables import ACREAGE, OPERATIONS
@@ -96,7 +97,7 @@ SETTLING = [
 ]
 """The stages that decide what becomes of a record."""
 
-_LEDGERS = (PAYLOADS, AUDIT, CHANGES, RUNS, HOURLY)
+_LEDGERS = (ARRIVALS, PAYLOADS, AUDIT, CHANGES, RUNS, HOURLY)
 _RESEARCH = (SET_ASIDE, FROZEN, EXPERIMENT_ACTIVITY, EXPERIMENT_COMPARISON)
 
 RELATIONS: tuple[Table | View, ...] = tuple(

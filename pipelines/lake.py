@@ -13,12 +13,11 @@ import polars as pl
 
 from ..conf.errors import AcrelakeError
 from ..conf.flags import Flags
-from ..conf.settings import load_settings
 from ..registry.results import published
 from ..silver.accounts import Accounts, account_for
-from ..storage.folder import HOUSEKEEPING, FolderStore
+from ..storage.folder import FolderStore
+from ..storage.opening import open_store
 from ..storage.rehearsal import twin_of
-from ..storage.session import Session
 from ..storage.store import Store
 from ..storage.tables import Table, View, mentioned
 from .delivery import Delivery, checked_flags, deliver
@@ -32,6 +31,7 @@ from .runner import Ran, Runner
 from .status import Status, status
 from .trace import Tracer, Trail
 from .trials import Experiments
+from .upkeep import RETAIN_DAYS, configure, maintain
 from .verify import Verdict, verify
 
 if TYPE_CHECKING:
@@ -54,21 +54,15 @@ class Lake:
         settings: Mapping[str, Any] | None = None,
         spark: SparkSession | None = None,
     ) -> None:
-        given = str(path or os.environ.get("ACRELAKE_LAKE") or "lake")
-        if "://" in given:
-            raise AcrelakeError(f"A lake is a folder, and {given} is not one.")
-        self.path = Path(given).expanduser().resolve()
-        self.settings = load_settings(self.path / "acrelake.yml", settings)
-        self.store: Store = FolderStore(
-            self.path, Session(self.settings.spark, self.path / HOUSEKEEPING / "spark.log", spark)
-        )
+        opened = open_store(str(path or os.environ.get("ACRELAKE_LAKE") or "lake"), settings, spark, RELATIONS)
+        self.store, self.settings, self.path = opened.store, opened.settings, opened.folder
         self.runner = Runner(self.store, self.settings)
         self.boundaries = Boundaries(self)
         self.experiments = Experiments(self)
         self.quarantine = Quarantine(self)
 
     def __repr__(self) -> str:
-        return f"Lake({str(self.path)!r})"
+        return f"Lake({self.store.location!r})"
 
     @property
     def spark(self) -> SparkSession:
@@ -79,7 +73,7 @@ class Lake:
         """The store of a lake that exists, so that a mistyped path is not taken for an empty lake."""
         if not self.store.exists():
             raise AcrelakeError(
-                f"There is no lake at {self.path}; `acrelake ingest` starts one, or name another with --lake."
+                f"There is no lake at {self.store.location}; `acrelake ingest` starts one, or name another with --lake."
             )
         return self.store
 
@@ -120,6 +114,14 @@ class Lake:
     def herd(self, day: date | str | None = None) -> MorningList:
         """The alerts of a farm day, by default the newest whole one, and the barns that have gone quiet."""
         return morning_list(self.opened(), self.settings, day)
+
+    def maintain(self, *, retain_days: int = RETAIN_DAYS) -> pl.DataFrame:
+        """Merge small files, and delete those that are orphaned or older than any version kept. No row changes."""
+        return maintain(self.opened(), RELATIONS, retain_days, self.experiments.retention())
+
+    def configure(self, file: str | Path) -> None:
+        """Make a YAML file the lake's own settings, for all who open it from now on."""
+        configure(self.store, Path(file).expanduser())
 
     def accounts(self) -> Accounts:
         """What became of every record in the lake."""

@@ -76,7 +76,7 @@ class Orchestrator:
 
     def _attempt(self, each: Registration, target: Target, staleness: Staleness, number: int) -> None:
         store, experiment, names = self._store, each.experiment, []
-        with self._shared:
+        with self._shared, store.turn():
             good = self._good_result(target.name)
             row = runs.begin(store, target, staleness, attempt=number, result_versions=json.dumps(good))
         try:
@@ -89,13 +89,14 @@ class Orchestrator:
             experiment_steps.write_tables(store, each, template, run, read)
             headline = experiment_steps.headline(store, experiment, template, run)
             made = results.versions_now(store, names)
-            with self._shared:
+            with self._shared, store.turn():
+                store.grant(experiment.schema_name, experiment.readers)
                 store.replace(EXPERIMENT_COMPARISON, headline, Among("experiment_id", [experiment.id]))
                 runs.end(store, row, None, result_versions=json.dumps(made))
         except Exception as error:
             # If this fails too, the attempt stays `running`, and readers stay pinned to the good result.
             results.roll_back(store, good, names)
-            with self._shared:
+            with self._shared, store.turn():
                 runs.end(store, row, error, result_versions=json.dumps(results.versions_now(store, good)))
             raise
         results.roll_back(store, made, good)  # Drops the tables that only an earlier template made.

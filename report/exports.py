@@ -17,6 +17,7 @@ import pyarrow.parquet as pq
 import shapely
 
 from ..conf.errors import AcrelakeError
+from ..storage.objects import SCHEMES, ObjectPath
 from .plain import as_plain
 
 Batches = Iterator[pl.DataFrame]
@@ -60,7 +61,11 @@ def suffix_of(format: str) -> str:
 @contextmanager
 def publishing(target: str) -> Iterator[Path]:
     """A path to write, whose content takes the target's place in one step if nothing fails."""
-    remote = "://" in target
+    remote = ObjectPath.at(target)
+    if "://" in target and not (remote and remote.key):  # It is not repeated, since it may hold a secret.
+        raise AcrelakeError(
+            f"Write to a path, or to a file's URL ({', '.join(SCHEMES)}) of letters, digits and `.-_=`."
+        )
     path = Path(target) if remote else Path(target).expanduser().resolve()
     if not remote and (path.is_dir() or not path.parent.is_dir()):
         raise AcrelakeError(f"Cannot write {target}: name a file in a folder that exists.")
@@ -68,9 +73,7 @@ def publishing(target: str) -> Iterator[Path]:
         draft = Path(scratch, path.name)
         yield draft
         if remote:
-            from ..storage.objects import upload
-
-            upload(draft, target)
+            remote.write_bytes(draft)
         else:
             with draft.open("rb") as written:
                 os.fsync(written.fileno())

@@ -39,10 +39,11 @@ ADVICE = {
     "UNIT_MISMATCH": "the unit or aggregation is not the one in the `metrics` settings",
     "UNKNOWN_ANIMAL": "ingest her row of animals, or the device's assignment, and these commit by themselves",
     "UNKNOWN_CRS": "the file does not say what its coordinates are; ingest it again with --crs",
+    "UNPUBLISHED_BOUNDARY": "it came from a device; to publish it, ingest the file or put it in the boundaries volume",
     "UNRECOGNISED_FILE": "no reader knows this file; it stays in Bronze, and --as KIND chooses a reader",
     "UNSUPPORTED_DURATION": "ICAR statistics last PT1H, and an export's readings an hour at most",
     "UNSUPPORTED_METRIC": "add the metric to the `metrics` settings, and these commit by themselves",
 }
 
-HARMLESS = frozenset({"IN_TRANSIT"})
+HARMLESS = frozenset({"IN_TRANSIT", "UNPUBLISHED_BOUNDARY"})
 """Held, but no cause for alarm."""

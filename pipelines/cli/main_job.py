@@ -65,7 +65,9 @@ def ingest(
     date_order: DateOrder = None,
     no_refresh: Annotated[bool, typer.Option("--no-refresh", help="Only land the files.")] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Say what would become of them; write nothing.")] = False,
-    strict: Annotated[bool, typer.Option("--strict", help="Exit with 1 if anything but IN_TRANSIT is held.")] = False,
+    strict: Annotated[
+        bool, typer.Option("--strict", help="Exit with 1 if any held record is cause for alarm.")
+    ] = False,
     lake: LakePath = None,
 ) -> None:
     """Land files, refresh, and say what became of every record. Flags say what a file leaves out."""
