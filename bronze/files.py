@@ -7,7 +7,7 @@ import zipfile
 import zlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from pathlib import Path, PurePosixPath
+from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import IO
 from urllib.parse import unquote, urlsplit
 
@@ -44,8 +44,7 @@ class Gatherer:
                 self._room = min(self._limits.unpacked_gb * 2**30, max(_SMALL, packed * self._limits.unpack_ratio))
                 for file in self._unpack(outer, depth=0):
                     files.setdefault(file.place, file)
-                    if len(files) > self._limits.files:
-                        raise AcrelakeError(f"That is over {self._limits.files:,} files; ingest them in several goes.")
+                    self._check_count(len(files))
         return list(files.values())
 
     def _named(self, text: str) -> Iterator[File]:
@@ -104,12 +103,13 @@ class Gatherer:
         with zipfile.ZipFile(file.content) as archive:
             entries = sorted((each for each in archive.infolist() if not each.is_dir()), key=lambda each: each.filename)
             self._check_room(sum(entry.file_size for entry in entries), file.name)
-            if _ZIPPED_DOCUMENTS & {entry.filename for entry in entries}:
+            self._check_count(len(entries))
+            if _ZIPPED_DOCUMENTS & {entry.filename for entry in entries} or file.name.lower().endswith(".kmz"):
                 return None
             members = []
             for entry in entries:
                 inner = PurePosixPath(entry.filename.replace("\\", "/"))
-                if inner.is_absolute() or ".." in inner.parts:
+                if PureWindowsPath(entry.filename).anchor or ".." in inner.parts:
                     raise AcrelakeError(f"{file.name} holds a path that leads out of it ({inner}); zip it anew.")
                 if entry.flag_bits & 1:
                     raise AcrelakeError(f"{file.name} needs a password; unpack it yourself.")
@@ -124,6 +124,10 @@ class Gatherer:
                 self._check_room(len(block), name)
                 self._room -= copy.write(block)
         return Path(copy.name)
+
+    def _check_count(self, files: int) -> None:
+        if files > self._limits.files:
+            raise AcrelakeError(f"That is over {self._limits.files:,} files; ingest them in several goes.")
 
     def _check_room(self, size: int, name: str) -> None:
         if size > self._room:

@@ -20,6 +20,9 @@ _STRAIGHT_DROPOUT_S = 30  # Terminals skip records for this long in mid-pass.
 _STRAIGHT_COSINE = 0.9
 _NOISE_M = 3
 _ACCELERATION_M_S2 = 2
+_LOGGED_FACTOR = 1.5  # The end of a boom goes further in a turn than the machine that logs the distance.
+_LONGEST_LOGGED_M = 30
+_AXES = ("east", "north")
 
 
 def _as_before(*columns: str) -> pl.Expr:
@@ -32,7 +35,11 @@ def _usual(value: pl.Expr) -> pl.Expr:
 
 def link_fixes(fixes: pl.DataFrame, rules: PassRules) -> pl.DataFrame:
     """Add each fix's `pass_id`, `pass_step`, `distance_m` and reach. They arrive in order of device and time."""
-    if fixes["job"].n_unique() > 1:
+    exported = bool(fixes["log_order"].count())
+    if exported:  # It may have a row for each product at each instant, and no time of day at all.
+        product = pl.when(pl.col("log_order").is_not_null()).then("product")
+        fixes = fixes.sort(*_TRACK, product, "event_at", "log_order", maintain_order=True)
+    elif fixes["job"].n_unique() > 1:
         fixes = fixes.sort(*_TRACK, maintain_order=True)
     eastward, northward = metres_per_degree(fixes["latitude"].to_numpy())
     steps = fixes.with_columns(
@@ -58,14 +65,47 @@ def link_fixes(fixes: pl.DataFrame, rules: PassRules) -> pl.DataFrame:
     # the gap when that lies in another field or another day.
     share = pl.when("joined").then(pl.when(_as_before(*_SAME_IMPLEMENT)).then(1.0).otherwise(0.5))
     half_step = pl.when("joined").then(metres / 2).otherwise(0)
-    in_pass = pl.col("joined") | pl.col("joined").shift(-1, fill_value=False)
-    index = pl.int_range(pl.len())
-    return steps.with_columns(
-        pass_id=pl.when(in_pass).then(
-            pl.when(~pl.col("joined")).then(pl.col("event_at").dt.epoch("us")).forward_fill()
+    steps = steps.with_columns(
+        distance_m=pl.when(pl.col("joined") | pl.col("joined").shift(-1, fill_value=False)).then(
+            half_step + half_step.shift(-1, fill_value=0)
         ),
-        pass_step=pl.when(in_pass).then(index - pl.when(~pl.col("joined")).then(index).forward_fill()),
-        distance_m=pl.when(in_pass).then(half_step + half_step.shift(-1, fill_value=0)),
-        **{f"back_{axis}_m": -share * pl.col(axis) for axis in ("east", "north")},
-        **{f"ahead_{axis}_m": (share * pl.col(axis)).shift(-1) for axis in ("east", "north")},
+        **{f"back_{axis}_m": -share * pl.col(axis) for axis in _AXES},
+        **{f"ahead_{axis}_m": (share * pl.col(axis)).shift(-1) for axis in _AXES},
+    )
+    if exported:
+        steps = _as_logged(steps, at_work & in_time)
+    in_pass, opens, index = pl.col("distance_m").is_not_null(), ~pl.col("joined"), pl.int_range(pl.len())
+    start = pl.col("event_at").dt.epoch("us") + pl.col("log_order").fill_null(0)
+    return steps.with_columns(
+        pass_id=pl.when(in_pass).then(pl.when(opens).then(start).forward_fill()),
+        pass_step=pl.when(in_pass).then(index - pl.when(opens).then(index).forward_fill()),
     ).drop("track", "seconds", "east", "north", "metres", "joined")
+
+
+def _as_logged(steps: pl.DataFrame, at_work: pl.Expr) -> pl.DataFrame:
+    """A fix that says how far it came stands for the ground behind it, and needs no clock to be joined to the last."""
+    metres, logged, follows = pl.col("metres"), pl.col("logged"), _as_before(*_TRACK)
+    stepped = pl.when(follows & (metres <= _GAP_FACTOR * _usual(metres) + _NOISE_M)).then(metres).otherwise(0)
+    steps = steps.with_columns(
+        logged=pl.coalesce("logged_m", pl.when(pl.col("time_basis").is_in(["date", "year"])).then(stepped))
+    )
+    # After a drive with the log off, some terminals put all of it on the next fix.
+    drive = (logged > _LONGEST_LOGGED_M + _GAP_FACTOR * _usual(logged)) & pl.col("patch").is_null()
+    steps = steps.with_columns(logged=pl.when(drive).then(_usual(logged)).otherwise(logged))
+    slack = (pl.col("width_m") / 4).clip(upper_bound=_NOISE_M).fill_null(_NOISE_M)
+    near = follows & (metres <= _LOGGED_FACTOR * logged + slack)
+    told, joined = logged.is_not_null(), pl.col("joined")
+    steps = steps.with_columns(joined=pl.when(told).then((near & at_work).fill_null(False)).otherwise(joined))
+
+    heading = pl.col("heading_deg").radians()
+    reach = {}
+    for axis, facing in zip(_AXES, (heading.sin(), heading.cos()), strict=True):
+        step = pl.col(axis)
+        onward = pl.when(joined).then(step / metres).fill_nan(None).shift(-1)
+        behind = pl.when(near).then(step).otherwise(logged * pl.coalesce(facing, onward))
+        reach[f"back_{axis}_m"] = pl.when(pl.col("working")).then(-behind)
+        reach[f"ahead_{axis}_m"] = pl.when(joined & _as_before(*_SAME_IMPLEMENT)).then(step).shift(-1)
+    return steps.with_columns(
+        **{name: pl.when(told).then(value).otherwise(name) for name, value in reach.items()},
+        distance_m=pl.when(told).then(pl.when("working").then(logged)).otherwise("distance_m"),
+    ).drop("logged")

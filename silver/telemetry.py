@@ -18,25 +18,34 @@ from .times import time_rules, with_utc
 
 CELL_DEGREES = 0.01
 _BUCKETS = 32
+_TAKEN_AS_GIVEN = ("event_at", "metadata", "spans_m", "logged_m", "interval_s", "heading_deg", "patch", "tank_mix")
 _SOUND = Table("", "", (*IDENTITY, *CONTENT, *PROVENANCE, Column("discarded", "boolean", "")))
 
 
 def check(rows: pl.DataFrame, context: Context) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """Columns may be text. A reader sets `source_crs` where its format fixes one, and `projected` on grid values."""
-    flags = context.flags
+    """Columns may be text. A reader sets `source_crs` where its format fixes one, and `projected` on grid values.
+
+    One of exports sets `exported`, its own `time_basis`, and `zone_at_position` for a wall clock that nothing places.
+    """
+    flags, exported = context.flags, "exported" in rows.schema
     absent = {"event_at": pl.lit(None, pl.String), "source_crs": pl.lit(None, pl.String)}
     absent |= dict.fromkeys(("projected", "no_position"), pl.lit(False))
     rows = rows.with_columns(value.alias(name) for name, value in absent.items() if name not in rows.schema)
     if flags.operation:
         rows = rows.with_columns(typed(rows, "operation_type", pl.String()).fill_null(flags.operation))
-    columns = [each for each in (*IDENTITY, *CONTENT) if each.name not in ("event_at", "metadata", "spans_m")]
+    columns = [each for each in (*IDENTITY, *CONTENT) if each.name not in _TAKEN_AS_GIVEN]
     rows = keep_given(rows, [*(each.name for each in columns), "event_at"])
     rows = rows.with_columns(typed(rows, each.name, each.dtype) for each in columns)
     rows = rows.with_columns(pl.col("operation_type").str.to_lowercase())
-    rows = with_utc(_in_wgs84(rows, flags.crs), "event_at", flags.timezone)
+    local = rows["zone_at_position"][0] if "zone_at_position" in rows.schema else None
+    zone, stated = flags.timezone or local, rows.get_column("time_basis", default=None)
+    rows = with_utc(_in_wgs84(rows, flags.crs), "event_at", zone)
+    if exported:
+        placed = pl.lit("position" if local else "source")
+        rows = rows.with_columns(time_basis=pl.when(pl.col("wall_clock").is_null()).then(stated).otherwise(placed))
 
     rules = _with_position_rules(list(context.contracts["telemetry"].rules))
-    rules += time_rules("event_at", flags.timezone, context.received_at, context.settings.clock)
+    rules += time_rules("event_at", zone, context.received_at, context.settings.clock, archive=exported)
     sound, held = sort_out(rows, rules)
     return sound.with_columns(pl.col("working").fill_null(True)), held
 
@@ -60,7 +69,7 @@ def _in_wgs84(rows: pl.DataFrame, flag: str | None) -> pl.DataFrame:
         longitude=pl.Series(xy[:, 0]).fill_nan(None),
         latitude=pl.Series(xy[:, 1]).fill_nan(None),
         source_crs=pl.coalesce("source_crs", label),
-        crs_assumed=~fixed,
+        crs_assumed=rows.get_column("crs_assumed", default=~fixed),
     )
 
 

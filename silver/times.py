@@ -1,6 +1,6 @@
 """Times to UTC. Nothing here looks at the host's zone."""
 
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
 import polars as pl
@@ -9,6 +9,9 @@ from ..conf.settings import ClockRules
 from .rules import Rule, given, quoting
 
 UTC_TIME = pl.Datetime("us", "UTC")
+_FIRST_EXPORTS = datetime(1992, 1, 1, tzinfo=UTC)  # No machine mapped its work before. 1970 and 1980 are epochs.
+_LATER_EPOCHS = (datetime(1999, 8, 22, tzinfo=UTC), datetime(2000, 1, 1, tzinfo=UTC))
+_UNSET_FOR = timedelta(days=14)
 _WALL = "%Y-%m-%dT%H:%M:%S%.f"
 
 
@@ -44,25 +47,42 @@ def _parse(text: pl.Series, pattern: str, zone: str | None) -> pl.Series:
     return text.str.to_datetime(pattern, time_unit="us", time_zone=zone, strict=False, cache=False)
 
 
-def time_rules(column: str, zone: str | None, received_at: datetime, clock: ClockRules) -> list[Rule]:
-    """For a column that `with_utc` has parsed."""
+def time_rules(
+    column: str, zone: str | None, received_at: datetime, clock: ClockRules, *, archive: bool = False
+) -> list[Rule]:
+    """For a column that `with_utc` has parsed.
+
+    An `archive` is an export of past work, which may be of any age. Only the dates that an unset clock shows are
+    implausible in it, and a row that has just a date or a year is not ahead of its arrival until all of that is.
+    """
     moment, absent, wall = pl.col(column), given(column).is_null(), pl.col("wall_clock").is_not_null()
     unplaced = (
         ("AMBIGUOUS_TIMESTAMP", f"is no single moment in {zone}") if zone else ("NAIVE_TIMESTAMP", "has no offset")
     )
     latest = received_at + timedelta(minutes=clock.future_minutes)
     earliest = received_at - timedelta(days=365.25 * clock.past_years)
+    ahead, too_old = moment.dt.epoch("s") - latest.timestamp(), moment.dt.epoch("s") < earliest.timestamp()
+    complaint = f"is over {clock.past_years:g} years before its arrival"
+    if archive:
+        ahead -= pl.col("time_basis").replace_strict({"date": 26 * 3_600, "year": 183 * 86_400}, default=0)
+        unset = (moment.is_between(epoch - timedelta(days=1), epoch + _UNSET_FOR) for epoch in _LATER_EPOCHS)
+        too_old, complaint = pl.any_horizontal(moment < _FIRST_EXPORTS, *unset), "is what an unset clock shows"
     return [
         Rule("MISSING_FIELD", absent, pl.lit(f"{column} is missing")),
         Rule("INVALID_TIMESTAMP", moment.is_null() & ~absent & ~wall, quoting(column, "is not an ISO 8601 time")),
         Rule(unplaced[0], moment.is_null() & wall, quoting(column, unplaced[1])),
-        Rule("FUTURE_TIMESTAMP", moment.dt.epoch("s") > latest.timestamp(), quoting(column, "is after its arrival")),
-        Rule(
-            "IMPLAUSIBLE_TIMESTAMP",
-            moment.dt.epoch("s") < earliest.timestamp(),
-            quoting(column, f"is over {clock.past_years:g} years before its arrival"),
-        ),
+        Rule("FUTURE_TIMESTAMP", ahead > 0, quoting(column, "is after its arrival")),
+        Rule("IMPLAUSIBLE_TIMESTAMP", too_old, quoting(column, complaint)),
     ]
+
+
+def zone_at(position: tuple[float | None, ...] | None) -> str:
+    """The time zone at a longitude and latitude."""
+    from tzfpy import get_tz
+
+    longitude, latitude = position or (None, None)
+    on_earth = longitude is not None and latitude is not None and abs(longitude) <= 180 and abs(latitude) <= 90
+    return (on_earth and get_tz(longitude, latitude)) or "UTC"  # pyright: ignore[reportArgumentType]
 
 
 def machine_offset(
@@ -74,9 +94,4 @@ def machine_offset(
     """
     if stated is not None:
         return stated, "offset"
-    basis = "source" if zone else "position"
-    if not zone:
-        from tzfpy import get_tz
-
-        zone = (position and get_tz(*position)) or "UTC"
-    return ZoneInfo(zone).utcoffset(start) or timedelta(), basis
+    return ZoneInfo(zone or zone_at(position)).utcoffset(start) or timedelta(), "source" if zone else "position"

@@ -19,13 +19,13 @@ def as_outlines(
     """`means_wgs84`: with no CRS declared, the format defines WGS84."""
     columns = {folded(name): attributes[name] for name in reversed(attributes.columns)}
     nothing = pl.Series([None] * len(geometry), dtype=pl.String)
-    names = next((_as_text(columns[key]) for key in _NAMES if key in columns), nothing)
+    names = next((as_text(columns[key]) for key in _NAMES if key in columns), nothing)
     if id_column:
         chosen = attributes.get_column(id_column, default=columns.get(folded(id_column)))
         if chosen is None:
             listed = ", ".join(attributes.columns) or "none"
             raise UnreadableError(f"it has no column {id_column} for --id-column (it has {listed})", "MISSING_FIELD")
-        ids, local = _as_text(chosen), False
+        ids, local = as_text(chosen), False
     else:
         ids, local = _find_ids(columns) or (names if _is_unique(names) else nothing, True)
     rows = pl.DataFrame({"geometry": geometry, "source_id": ids, "name": names}).with_columns(
@@ -37,7 +37,7 @@ def as_outlines(
 def _find_ids(columns: dict[str, pl.Series]) -> tuple[pl.Series, bool] | None:
     """The likeliest unique id, and whether it is only a row number, which another farm's file will have too."""
     for key in (*_OWN_IDS, *_GENERIC_IDS):
-        if key in columns and _is_unique(ids := _as_text(columns[key])):
+        if key in columns and _is_unique(ids := as_text(columns[key])):
             numbers = ids.cast(pl.Int64, strict=False).sort()
             counts_rows = len(ids) > 1 and numbers[0] in (0, 1) and (numbers.diff().drop_nulls() == 1).all()
             generic = key in _GENERIC_IDS and ids.str.contains(r"^(?i:pfd-?)?\d+$").all()
@@ -49,7 +49,7 @@ def _is_unique(ids: pl.Series) -> bool:
     return not ids.has_nulls() and ids.n_unique() == len(ids)
 
 
-def _as_text(column: pl.Series) -> pl.Series:
+def as_text(column: pl.Series) -> pl.Series:
     if column.dtype.is_nested() or column.dtype == pl.Binary:
         return pl.Series([None] * len(column), dtype=pl.String)
     if column.dtype.is_float() and (column.fill_nan(None) % 1 == 0).all():  # A DBF stores 17 as 17.0.

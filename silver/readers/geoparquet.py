@@ -1,4 +1,4 @@
-"""Boundaries in GeoParquet, or in Parquet's own geometry type."""
+"""Boundaries and work in GeoParquet, in Parquet's own geometry type, or in plain columns of Parquet."""
 
 import io
 import json
@@ -9,7 +9,6 @@ import polars as pl
 import pyarrow as pa
 
 from ..records import Document, Finding, Reader, UnreadableError
-from .features import as_outlines
 
 _DEFAULT_CRS = "OGC:CRS84"
 
@@ -35,9 +34,19 @@ def geometry_column(file: Any) -> tuple[str, str, str | None]:
 def _read(document: Document) -> Iterator[Finding]:
     import pyarrow.parquet as pq
 
+    from .layers import Layer, read_layers
+    from .points.table import WorkTable
+    from .points.work import read_work
+
     file = pq.ParquetFile(pa.BufferReader(document.body))
-    name, encoding, crs = geometry_column(file)
     table = file.read()
+    try:
+        name, encoding, crs = geometry_column(file)
+    except UnreadableError:
+        if document.flags.kind == "boundary":
+            raise
+        records = pl.int_range(1, table.num_rows + 1, eager=True)
+        return read_work(WorkTable(cast(pl.DataFrame, pl.from_arrow(table)), records, document.flags), document.name)
     if encoding == "WKB":
         geometry = pl.Series(table[name].to_pylist(), dtype=pl.Binary)
     else:
@@ -47,7 +56,7 @@ def _read(document: Document) -> Iterator[Finding]:
             geopandas.read_parquet(cast(Any, io.BytesIO(document.body))).geometry.to_wkb().tolist(), dtype=pl.Binary
         )
     attributes = cast(pl.DataFrame, pl.from_arrow(table.drop_columns([name])))
-    yield as_outlines(attributes, geometry, crs, means_wgs84=False, id_column=document.flags.id_column)
+    return read_layers(document, [Layer(name, attributes, geometry, crs, means_wgs84=False)])
 
 
-READER = Reader(("boundary",), lambda name, head: head.startswith(b"PAR1"), _read)
+READER = Reader(("boundary", "telemetry"), lambda name, head: head.startswith(b"PAR1"), _read)

@@ -9,13 +9,13 @@ from ..records import Document, Finding, Reader, Records
 from . import json_text
 from .cells import folded
 
-_FIELDS = (
+FIELDS = (
     *("device_id", "event_seq", "event_at", "latitude", "longitude", "operation_type"),
     *("application_rate", "rate_unit", "width_m", "working", "crop", "product", "metadata"),
     *("yield_kg_ha", "moisture_pct"),
 )
 _GRID = {"x": "x", "y": "y", "easting": "x", "northing": "y"}
-_BY_LETTERS = {folded(name): name for name in _FIELDS} | _GRID
+_BY_LETTERS = {folded(name): name for name in FIELDS} | _GRID
 
 
 def _spellings(head: bytes) -> dict[str, str]:
@@ -30,7 +30,7 @@ def _recognises(name: str, head: bytes) -> bool:
 
 
 def _read(document: Document) -> Iterator[Finding]:
-    fields = {name: name for name in _FIELDS} | _spellings(document.head)
+    fields = {name: name for name in FIELDS} | _spellings(document.head)
     objects, broken = json_text.objects(document, list(fields), "telemetry")
     rows = objects.select(
         "record",

@@ -6,7 +6,7 @@ from collections import Counter
 from dataclasses import dataclass
 
 import polars as pl
-from charset_normalizer import from_bytes
+from charset_normalizer import CharsetMatch, from_bytes
 
 from ..records import Document, Held, UnreadableError
 
@@ -38,8 +38,19 @@ def is_workbook(name: str, head: bytes) -> bool:
     return bool(zipped or (head.startswith(b"\xd0\xcf\x11\xe0") and name.lower().endswith(".xls")))
 
 
+def _decoded(raw: bytes) -> CharsetMatch | None:
+    """Nearly any bytes are valid Windows-1252, so it comes last."""
+    matches = from_bytes(raw, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=10)
+    return min(matches, key=lambda match: match.encoding == "cp1252", default=None)
+
+
 def text_of(raw: bytes) -> str:
-    return str(from_bytes(raw, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best() or "")
+    return str(_decoded(raw) or "")
+
+
+def encoding_of(raw: bytes) -> str:
+    """Of text with no byte-order mark, by the name that GDAL knows."""
+    return "UTF-8" if (match := _decoded(raw)) and match.encoding == "utf_8" else "CP1252"
 
 
 def headers_of(name: str, raw: bytes) -> list[str]:

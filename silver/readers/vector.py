@@ -1,18 +1,23 @@
-"""Boundaries in the formats that GDAL reads."""
+"""Boundaries and work in the formats that GDAL reads."""
 
+import io
 import re
 import tempfile
 import warnings
+import zipfile
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
-from typing import cast
+from typing import TYPE_CHECKING, cast
 
 import polars as pl
+import pyarrow as pa
 
-from ..records import Document, Finding, Note, Reader, UnreadableError
-from .features import as_outlines
+from ..records import HEAD_BYTES, Document, Finding, Reader, UnreadableError
+from . import sheets
 from .json_text import text_of
+
+if TYPE_CHECKING:
+    from .layers import Layer
 
 _SUFFIXES = (
     *(".shp", ".gpkg", ".geojson", ".geojsonl", ".geojsons", ".topojson", ".kml", ".kmz", ".gml", ".fgb"),
@@ -27,25 +32,15 @@ _SIGNS = {  # The suffix that GDAL needs to see, for content that shows its form
     r'\A[^{<][\s\S]*"(MULTI)?POLYGON ?\(\(': ".csv",
 }
 _WGS84_BY_DEFINITION = ("GeoJSON", "GeoJSONSeq", "TopoJSON")
-# GDAL would follow these to other files and to URLs.
-_POINTS_ELSEWHERE = re.compile(rb"<OGR(VRT|WFS)DataSource|<(wfs:)?WFS_Capabilities|gdal_streamed_alg|<!ENTITY", re.I)
+# GDAL would follow these to other files and to URLs, or they stand for content that lies there.
+_POINTS_ELSEWHERE = re.compile(
+    rb"<OGR(VRT|WFS)DataSource|<(wfs:)?WFS_Capabilities|gdal_streamed_alg|<(kml:)?NetworkLink[ >]|<xi:include"
+    rb'|"crs"\s*:\s*\{[^{}]*("type"\s*:\s*"(link|url)"|\{[^{}]*"(href|url)")'
+    rb'|USING\s+["\'`\[]?Virtual(Shape|Text|OGR|DBF|XL|GeoJSON)|\n\s*(Open\s+Table\s+"|"\\IsSeamless")',
+    re.IGNORECASE,
+)
+_NUMBERS_ONLY = (".shp", ".shx", ".dbf", ".gdbtable", ".gdbtablx")
 _OFFLINE = {"GDAL_HTTP_PROXY": "offline://", "GDAL_HTTPS_PROXY": "offline://", "GML_DOWNLOAD_SCHEMA": "NO"}
-
-
-@dataclass(frozen=True)
-class Layer:
-    name: str
-    attributes: pl.DataFrame
-    geometry: pl.Series
-    crs: str | None
-    means_wgs84: bool
-
-    @property
-    def has_polygons(self) -> bool:
-        import shapely
-
-        kinds = shapely.get_type_id(shapely.from_wkb(self.geometry.to_numpy(), on_invalid="fix"))
-        return bool({3, 6, 7} & set(kinds.tolist()))
 
 
 def _suffix_by_content(head: bytes) -> str | None:
@@ -54,16 +49,59 @@ def _suffix_by_content(head: bytes) -> str | None:
 
 
 def _recognises(name: str, head: bytes) -> bool:
-    return name.lower().endswith(_SUFFIXES) or _suffix_by_content(head) is not None
+    return name.lower().endswith(_SUFFIXES) or _is_kmz(name, head) or _suffix_by_content(head) is not None
 
 
-def layers(document: Document) -> Iterator[Layer]:
+def _refuse_pointers(document: Document) -> None:
+    for name, body in document.files.items():
+        # GDAL goes by the start of a file, whatever it is called; past that, these formats hold nothing to follow.
+        searched = body[:HEAD_BYTES] if name.lower().endswith(_NUMBERS_ONLY) else body
+        searched = searched.replace(b"\0", b"")  # UTF-16.
+        if b"<!ENTITY" in searched:
+            raise UnreadableError("it defines XML entities, which may expand without end or read other files")
+        if _POINTS_ELSEWHERE.search(searched):
+            raise UnreadableError("it points at other files or addresses; ingest those instead", "UNRECOGNISED_FILE")
+
+
+def _zipped_kml(document: Document) -> Iterator[Document]:
+    """Every KML file in a KMZ. Links among them are dropped, since each is read anyway."""
+    with zipfile.ZipFile(io.BytesIO(document.body)) as archive:
+        names = [name for name in archive.namelist() if name.lower().endswith(".kml") and "__MACOSX" not in name]
+        for name in names:
+            body = archive.read(name)
+            for other in names:
+                body = re.sub(
+                    rb"(?s)<NetworkLink>(?:(?!</NetworkLink>).){0,2000}?<href>%b</href>.{0,2000}?</NetworkLink>"
+                    % re.escape(other.encode()),
+                    b"",
+                    body,
+                )
+            yield Document({"doc.kml": body}, document.flags)
+
+
+def _is_kmz(name: str, head: bytes) -> bool:
+    return head.startswith(b"PK\x03\x04") and (name.lower().endswith(".kmz") or b"doc.kml" in head[:100])
+
+
+def _text_encoding(document: Document) -> str | None:
+    """For a shapefile that declares none, in a .cpg file or in its table's header."""
+    by_suffix = {PurePosixPath(name).suffix.lower(): body for name, body in document.files.items()}
+    if ".cpg" in by_suffix or len(table := by_suffix.get(".dbf", b"")) < 32 or table[29] not in (0, 0x57):
+        return None
+    return sheets.encoding_of(b" ".join(re.findall(rb"[\x80-\xff]+", table[int.from_bytes(table[8:10], "little") :])))
+
+
+def layers(document: Document) -> Iterator["Layer"]:
     """The document's layers that have features, read one at a time."""
     import pyogrio
     from pyogrio.errors import DataLayerError, DataSourceError
 
-    if _POINTS_ELSEWHERE.search(document.head):
-        raise UnreadableError("it points at other files or addresses; ingest those instead", "UNRECOGNISED_FILE")
+    from .layers import Layer
+
+    if _is_kmz(document.name, document.head):
+        yield from (layer for inner in _zipped_kml(document) for layer in layers(inner))
+        return
+    _refuse_pointers(document)
     pyogrio.set_gdal_config_options(_OFFLINE | {"SHAPE_RESTORE_SHX": "YES", "OGR_GEOJSON_MAX_OBJ_SIZE": "0"})
     with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings(action="ignore"):
         path = _laid_out(document, Path(scratch))
@@ -71,9 +109,9 @@ def layers(document: Document) -> Iterator[Layer]:
             for name, kind in pyogrio.list_layers(path):
                 if kind is None:
                     continue
-                about, table = pyogrio.read_arrow(path, layer=name)
+                about, table = pyogrio.read_arrow(path, layer=name, encoding=_text_encoding(document))
                 column = about["geometry_name"] or "wkb_geometry"
-                geometry = pl.Series(table[column].to_pylist(), dtype=pl.Binary)
+                geometry = pl.Series(table[column].cast(pa.large_binary()))
                 attributes = cast(pl.DataFrame, pl.from_arrow(table.drop_columns([column])))
                 # GDAL reports WGS84 for GeoJSON that declares nothing, even when its numbers are metres.
                 geojson = pyogrio.read_info(path, layer=name)["driver"] in _WGS84_BY_DEFINITION
@@ -92,31 +130,18 @@ def _laid_out(document: Document, folder: Path) -> Path:
     for name, body in document.files.items():
         (folder / PurePosixPath(name).name.lower()).write_bytes(body)
     path = folder / main.name.lower()
-    if len(document.files) == 1 and (suffix := _suffix_by_content(document.head)) and main.suffix.lower() != ".kmz":
+    if len(document.files) == 1 and (suffix := _suffix_by_content(document.head)):
         path = path.rename(path.with_suffix(suffix))
-        if suffix == ".json":
-            path.write_text(text_of(document.body), encoding="utf-8")
+        if suffix in (".json", ".csv"):
+            path.write_text(sheets.text_of(document.body), encoding="utf-8")
     return folder if folder.suffix == ".gdb" else path
 
 
 def _read(document: Document) -> Iterator[Finding]:
-    wanted = document.flags.layer
-    drawn = [layer for layer in layers(document) if layer.has_polygons]
-    names = ", ".join(layer.name for layer in drawn)
-    if not drawn:
-        raise UnreadableError("it has no polygons, so it holds no boundaries", "UNRECOGNISED_FILE")
-    if wanted:
-        drawn = [layer for layer in drawn if layer.name.lower() == wanted.lower()]
-        if not drawn:
-            raise UnreadableError(f"it has no layer {wanted} for --layer (it has {names})", "MISSING_FIELD")
-    elif not document.name.lower().endswith((".kml", ".kmz")) and len(drawn) > 1:  # KML's layers are only folders.
-        drawn = drawn[:1]
-        yield Note(f"{document.name}: read the first of its polygon layers ({names}); --layer chooses another")
-    first, geometry = drawn[0], pl.concat(layer.geometry for layer in drawn)
-    attributes = pl.concat((layer.attributes for layer in drawn), how="diagonal_relaxed")
-    yield as_outlines(
-        attributes, geometry, first.crs, means_wgs84=first.means_wgs84, id_column=document.flags.id_column
-    )
+    from .layers import read_layers
+
+    is_kml = _is_kmz(document.name, document.head) or _suffix_by_content(document.head) == ".kml"
+    return read_layers(document, layers(document), are_folders=is_kml)
 
 
-READER = Reader(("boundary",), _recognises, _read)
+READER = Reader(("boundary", "telemetry"), _recognises, _read)

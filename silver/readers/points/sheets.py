@@ -1,0 +1,78 @@
+"""Work in CSV, other delimited text and Excel."""
+
+from collections.abc import Iterator
+
+import polars as pl
+
+from ....conf.flags import Flags
+from ....conf.mappings import Mapping, vendors
+from ...records import Document, Finding, Note, Reader
+from .. import json_telemetry
+from ..sheets import headers_of, is_workbook, read_sheet
+from .columns import Columns, users_mapping
+
+_MORE_COLUMNS = 3
+
+
+def _is_headerless(headers: list[str]) -> bool:
+    return headers == [str(place + 1) for place in range(len(headers))]
+
+
+def _fits(vendor: Mapping, width: int) -> bool:
+    return bool(vendor.headerless) and 0 <= width - len(vendor.headerless) <= _MORE_COLUMNS
+
+
+def _looks_named(cells: pl.DataFrame) -> bool:
+    """Any table may have as many columns as a vendor's, so its first must be degrees and its time a count."""
+    shapes = {
+        "longitude": r"^[-+\u2212]?\d{1,3}([.,]\d+)?([eE][-+]?\d+)?$",
+        "time": r"^[\d,.'\seE+]{5,}$",
+        "crop": r"\p{L}|^\d{1,3}$",
+    }
+    known = [cells[name].head(100).str.contains(shape) for name, shape in shapes.items() if name in cells.schema]
+    return all(each.sum() >= each.count() / 2 for each in known)
+
+
+def _with_names(cells: pl.DataFrame, own: list[Mapping]) -> pl.DataFrame:
+    if not _is_headerless(cells.columns) or any(
+        each.columns.keys() & {"longitude", "x"} and not each.headerless for each in own
+    ):
+        return cells
+    for mapping in (*(each for each in own if each.headerless), *(v for v in vendors() if _fits(v, cells.width))):
+        named = cells.rename(dict(zip(cells.columns, mapping.headerless, strict=False)))
+        if mapping in own or _looks_named(named):
+            return named
+    return cells
+
+
+def _recognises(name: str, head: bytes) -> bool:
+    if not (headers := headers_of(name, head)):
+        return is_workbook(name, head)  # Its first bytes may be too few to open it.
+    if _is_headerless(headers):
+        return any(_fits(vendor, len(headers)) for vendor in vendors())
+    return Columns(headers).position is not None
+
+
+def is_meant(flags: Flags) -> bool:
+    """Whether the flags say that a file which nothing recognises is a table of work."""
+    return bool(flags.mapping and flags.mapping.keys() & {"columns", "headerless"})
+
+
+def _read(document: Document) -> Iterator[Finding]:
+    from .table import WorkTable
+    from .work import read_work
+
+    if document.head.lstrip(b"\xef\xbb\xbf \t\r\n").startswith((b"{", b"[")):  # Sent here by `--as telemetry`.
+        yield from json_telemetry.READER.read(document)
+        return
+    sheet = read_sheet(document)
+    cells = _with_names(sheet.rows.drop("record"), users_mapping(document.flags))
+    if cells.height:
+        table = WorkTable(cells, sheet.rows["record"], document.flags, decimal=sheet.decimal)
+        yield from read_work(table, document.name)
+    elif sheet.ragged.is_empty():
+        yield Note(f"{document.name} has a header and no rows")
+    yield sheet.held("telemetry")
+
+
+READER = Reader(("telemetry",), _recognises, _read)

@@ -1,0 +1,70 @@
+"""What the positions alone say of a machine's work, against which a column with no unit is checked."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+import shapely
+from numpy.typing import NDArray
+
+from ....registry.ground import Plane, metres_per_degree
+
+_LOOKED_AT = 30_000
+_PROBES = 150
+_LEAST_APART_M = 1
+
+
+@dataclass(frozen=True)
+class Track:
+    xy: NDArray[np.float64]
+    """Metres, for the first rows in the order of travel."""
+    rows: NDArray[np.intp]
+    """Their places in the table."""
+
+    @classmethod
+    def of(cls, rows: pl.DataFrame) -> "Track":
+        """`rows` has `row`, `longitude` and `latitude`, in the order of travel."""
+        usable = pl.col("latitude").abs().is_between(0, 90, closed="none") & (pl.col("longitude").abs() <= 180)
+        first = rows.select("row", "longitude", "latitude").filter(usable).head(_LOOKED_AT)
+        degrees = first.drop("row").to_numpy()
+        xy = Plane.at(*np.median(degrees, axis=0)).metres(degrees) if first.height else degrees
+        return cls(xy, first["row"].to_numpy())
+
+    @cached_property
+    def steps_m(self) -> NDArray[np.float64]:
+        return np.hypot(*np.diff(self.xy, axis=0).T)
+
+    @property
+    def usual_step_m(self) -> float:
+        return float(np.median(self.steps_m)) if len(self.steps_m) else 0.0
+
+    @property
+    def nearness_m(self) -> float:
+        """How far a point usually is from its nearest neighbour, whatever the order of the rows."""
+        probes = self.xy[:: len(self.xy) // 25 + 1] if len(self.xy) > 1 else ()
+        return float(np.median([np.partition(np.hypot(*(self.xy - each).T), 1)[1] for each in probes] or [0]))
+
+    def metres_in(self, distances: pl.Series) -> float | None:
+        """The length of one unit of a column that tells how far each point is from the one before."""
+        told = distances.to_numpy()[self.rows[1:]]
+        moving = (told > 0) & (self.steps_m > 0)
+        return float(np.median(self.steps_m[moving] / told[moving])) if moving.any() else None
+
+    @cached_property
+    def spacing_m(self) -> float | None:
+        """How far apart neighbouring passes usually lie."""
+        gaps = []
+        for index in range(0, len(self.steps_m), len(self.steps_m) // _PROBES + 1):
+            if step := self.steps_m[index]:
+                east, north = (self.xy[index + 1] - self.xy[index]) / step
+                offsets = self.xy - self.xy[index]
+                along, across = np.abs(offsets @ (east, north)), np.abs(offsets @ (north, -east))
+                beside = across[(along <= self.usual_step_m) & (across > _LEAST_APART_M)]
+                gaps += [beside.min()] if len(beside) else []
+        return float(np.median(gaps)) if len(gaps) > min(_PROBES, len(self.steps_m)) / 4 else None
+
+
+def patch_areas_m2(rows: pl.DataFrame) -> pl.Series:
+    eastward, northward = metres_per_degree(rows["latitude"].to_numpy())
+    return pl.Series(shapely.area(shapely.from_wkb(rows["patch"].to_numpy())) * eastward * northward).fill_nan(None)
