@@ -6,6 +6,7 @@ from pyspark.sql import functions as F
 from ..conf.settings import OperationRules, SeasonRules
 from ..silver.tables import WORK
 from ..storage.frames import st
+from . import amounts
 
 _DAY_S = 86_400
 _TOLERATED = 0.02  # The share of an operation's fixes that may be unmeasured without a note.
@@ -22,16 +23,23 @@ def area_m2(ground: str | Column) -> Column:
 
 def operations(swaths: DataFrame, boundaries: DataFrame, rules: OperationRules, seasons: SeasonRules) -> DataFrame:
     """Rows of `gold.operations`. Each swath is clipped to the revision that was in force when it was worked."""
-    totals = [F.sum(name).alias(name) for name in ("events", "swept_m2", "widthless", "isolated")]
+    totals = [F.sum(name).alias(name) for name in ("events", "swept_m2", "widthless", "isolated", *amounts.TOTALS)]
     period = [F.min("started_at").alias("started_at"), F.max("ended_at").alias("ended_at")]
     by_revision = (
         _with_first_day(swaths.repartition(*WORK[:2]), rules)
+        .withColumns(amounts.over_ground())
         .withColumn("widthless", F.when(F.col("width_m").isNull(), F.col("events")).otherwise(0))
         .withColumn(
             "isolated", F.when(F.col("width_m").isNotNull() & F.col("pass_id").isNull(), F.col("events")).otherwise(0)
         )
         .groupBy(*WORK, "first_day", "boundary_revision")
-        .agg(*totals, *period, F.collect_set("device_id").alias("devices"), ground_of("swath").alias("worked"))
+        .agg(
+            *totals,
+            *period,
+            *amounts.labels(),
+            F.collect_set("device_id").alias("devices"),
+            ground_of("swath").alias("worked"),
+        )
     )
     outlines = boundaries.select("zone_id", F.col("revision").alias("boundary_revision"), "geometry")
     inside = st("CollectionExtract", st("Intersection", "worked", st("GeomFromWKB", "geometry")), 3)
@@ -41,7 +49,10 @@ def operations(swaths: DataFrame, boundaries: DataFrame, rules: OperationRules, 
         .agg(
             *totals,
             *period,
-            F.array_sort(F.array_distinct(F.flatten(F.collect_list("devices")))).alias("devices"),
+            *(
+                F.array_sort(F.array_distinct(F.flatten(F.collect_list(name)))).alias(name)
+                for name in ("devices", "rate_units", "tank_mixes")
+            ),
             F.array_sort(F.collect_list("boundary_revision")).alias("boundary_revisions"),
             st("Union_Aggr", "worked").alias("worked"),
             st("Union_Aggr", inside).alias("covered"),
@@ -63,6 +74,8 @@ def operations(swaths: DataFrame, boundaries: DataFrame, rules: OperationRules, 
         at_least_zero(F.col("swept_m2") - F.col("worked_m2")).alias("overlap_m2"),
         at_least_zero(F.col("worked_m2") - F.col("covered_m2")).alias("outside_m2"),
         _area_note().alias("area_note"),
+        *amounts.applied(),
+        *amounts.harvested(rules),
         st("AsBinary", "covered").alias("geometry"),
     )
 

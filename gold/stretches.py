@@ -4,26 +4,50 @@ from collections.abc import Iterator
 
 import numpy as np
 import polars as pl
+import shapely
 
 from ..silver.tables import FIXES, WORK
 from ..storage.tables import Column, Table
-from .outline import swath
+from .outline import swath, united
 
 STRETCH = (*WORK, "boundary_revision", "day", "device_id", "section", "job", "pass_id", "width_m", "spans_m")
 _FIX = ("pass_step", "longitude", "latitude", "back_east_m", "back_north_m", "ahead_east_m", "ahead_north_m")
-NEEDED = (*STRETCH, *_FIX, "state", "working", "event_at", "distance_m")
+_MEASURES = ("application_rate", "rate_unit", "tank_mix", "yield_kg_ha", "moisture_pct", "yield_flag")
+NEEDED = (*STRETCH, *_FIX, *_MEASURES, "state", "working", "event_at", "distance_m", "patch")
 """The columns of `silver.fixes` that `gather` reads."""
+
+_metres, _rate, _yield, _moisture = map(pl.col, ("distance_m", "application_rate", "yield_kg_ha", "moisture_pct"))
+_clean, _damp = pl.col("yield_flag").is_null(), (_moisture > 0) & (_moisture < 100)
+SUMS = {
+    "rated_m": pl.when(_rate.is_not_null()).then(_metres),
+    "rate_by_m": _rate * _metres,
+    "weighed_m": pl.when(_yield.is_not_null()).then(_metres),
+    "yield_by_m": _yield * _metres,
+    "clean_m": pl.when(_yield.is_not_null() & _clean).then(_metres),
+    "clean_yield_by_m": pl.when(_clean).then(_yield * _metres),
+    "sampled_by_m": pl.when(_damp).then(_yield * _metres),
+    "moisture_by_m": pl.when(_damp).then(_yield * _metres * _moisture),
+}
+"""Summed along a stretch. Times its width, each is a sum over ground."""
+LABELS = ("rate_unit", "tank_mix")
 
 _SHARED = (
     *(column for column in FIXES.columns if column.name in STRETCH),
     Column("started_at", "timestamp", "Its first fix"),
     Column("ended_at", "timestamp", "Its last fix"),
     Column("events", "long", "Its fixes"),
+    *(Column(name, "double", "Summed along it") for name in SUMS),
+    *(Column(name, "string", "Of its fixes") for name in LABELS),
 )
 STRETCHES = Table(
     "stretches",
     "the fixes of a stretch that lay in one batch",
-    (*_SHARED, Column("distance_m", "double", "Their length"), Column("fixes", "binary", "As rows of doubles")),
+    (
+        *_SHARED,
+        Column("distance_m", "double", "Their length"),
+        Column("fixes", "binary", "As rows of doubles"),
+        Column("patches", "binary", "Or as WKB, where they have polygons"),
+    ),
 )
 SWATHS = Table(
     "swaths",
@@ -38,9 +62,11 @@ SWATHS = Table(
 
 def gather(fixes: pl.DataFrame) -> Iterator[pl.DataFrame]:
     """Rows of `silver.fixes` to `STRETCHES`."""
-    fixes = fixes.filter(state="committed", working=True)
-    runs = fixes.group_by(pl.struct(STRETCH).rle_id().alias("run"), maintain_order=True).agg(
-        pl.first(*STRETCH),
+    fixes = fixes.filter(state="committed", working=True).with_columns(**SUMS)
+    runs = fixes.group_by(pl.struct(*STRETCH, *LABELS).rle_id().alias("run"), maintain_order=True).agg(
+        pl.first(*STRETCH, *LABELS),
+        *(pl.sum(name) for name in SUMS),
+        pl.col("patch").drop_nulls(),
         started_at=pl.min("event_at"),
         ended_at=pl.max("event_at"),
         events=pl.len(),
@@ -52,12 +78,27 @@ def gather(fixes: pl.DataFrame) -> Iterator[pl.DataFrame]:
         for count, end in zip(runs["events"], runs["events"].cum_sum(), strict=True)
     ]
     drawable = pl.col("pass_id").is_not_null() & pl.col("width_m").is_not_null()
-    yield runs.with_columns(fixes=pl.when(drawable).then(pl.Series(packed, dtype=pl.Binary)))
+    patches = runs["patch"].list.len() > 0
+    gathered = [
+        shapely.geometrycollections(shapely.from_wkb(each.to_numpy())).wkb for each in runs["patch"].filter(patches)
+    ]
+    yield runs.with_columns(
+        fixes=pl.when(drawable & ~patches).then(pl.Series(packed, dtype=pl.Binary)),
+        patches=pl.Series([None] * runs.height, dtype=pl.Binary).scatter(
+            patches.arg_true(), pl.Series(gathered, dtype=pl.Binary)
+        ),
+    ).drop("patch")
 
 
 def draw_swaths(stretches: pl.DataFrame) -> Iterator[pl.DataFrame]:
     drawn = [
-        swath(np.frombuffer(b"".join(packed)).reshape(-1, len(_FIX)), width_m, spans_m) if packed else None
-        for packed, width_m, spans_m in stretches.select("fixes", "width_m", "spans_m").iter_rows()
+        united(patches)
+        if patches
+        else swath(np.frombuffer(b"".join(packed)).reshape(-1, len(_FIX)), width_m, spans_m, section=bool(section))
+        if packed
+        else None
+        for packed, patches, width_m, spans_m, section in stretches.select(
+            "fixes", "patches", "width_m", "spans_m", "section"
+        ).iter_rows()
     ]
     yield stretches.with_columns(swath=pl.Series(drawn, dtype=pl.Binary))

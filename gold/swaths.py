@@ -4,16 +4,17 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from ..storage.frames import map_batches
-from .stretches import STRETCH, SWATHS, draw_swaths
+from .stretches import LABELS, STRETCH, SUMS, SWATHS, draw_swaths
 
 
 def swaths(stretches: DataFrame) -> DataFrame:
     """From the rows of `stretches.gather`, which has cut a stretch wherever a batch ended."""
-    whole = stretches.groupBy(*STRETCH).agg(
+    whole = stretches.groupBy(*STRETCH, *LABELS).agg(
         F.min("started_at").alias("started_at"),
         F.max("ended_at").alias("ended_at"),
         F.sum("events").alias("events"),
         F.sum("distance_m").alias("distance_m"),
-        F.collect_list("fixes").alias("fixes"),
+        *(F.sum(name).alias(name) for name in SUMS),
+        *(F.collect_list(name).alias(name) for name in ("fixes", "patches")),
     )
     return map_batches(whole.withColumn("swept_m2", F.col("distance_m") * F.col("width_m")), draw_swaths, SWATHS)

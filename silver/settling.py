@@ -6,15 +6,18 @@ import polars as pl
 
 from ..conf.settings import Settings
 from .anchoring import anchor
-from .identity import rank_arrivals
+from .cleaning import flag_yields
+from .identity import rank_arrivals, rank_editions
 from .passes import link_fixes
 from .validation import unpack
 
 
 def settle(fixes: pl.DataFrame, revisions: pl.DataFrame, settings: Settings) -> pl.DataFrame:
     """Drop nothing: give each fix its pass, its field, and its `state`."""
-    first, later = rank_arrivals(fixes)
+    standing, superseded = rank_editions(fixes)
+    first, later = rank_arrivals(standing)
     first = anchor(link_fixes(first, settings.passes), revisions, settings.anchoring)
+    first = flag_yields(first, settings.cleaning)
     later = later.with_columns(reason=pl.when("is_conflict").then(pl.lit("CONFLICTING_RESUBMISSION")))
     state = (
         pl.when("discarded").then(pl.lit("discarded"))
@@ -23,7 +26,7 @@ def settle(fixes: pl.DataFrame, revisions: pl.DataFrame, settings: Settings) -> 
         .otherwise(pl.lit("committed"))
     )  # fmt: skip
     reasons = pl.when(pl.col("reason").is_not_null()).then(pl.concat_list("reason"))
-    return pl.concat([first, later], how="diagonal").with_columns(
+    return pl.concat([first, later, superseded], how="diagonal").with_columns(
         state=state, reasons=reasons, day=pl.col("event_at").dt.date()
     )
 
