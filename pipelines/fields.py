@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+import json
+from collections import Counter
+from dataclasses import replace
 from datetime import UTC, datetime
 from difflib import get_close_matches
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import polars as pl
@@ -12,6 +16,8 @@ from ..conf.errors import AcrelakeError
 from ..gold.tables import ACRE_M2
 from ..registry import audit
 from ..registry.tables import BOUNDARIES
+from ..silver.accounts import Accounts
+from ..silver.tables import FIXES
 from ..storage.tables import Among
 from .delivery import checked_flags
 
@@ -19,6 +25,9 @@ if TYPE_CHECKING:
     from .lake import Lake
 
 _ACRES = (pl.col("area_m2") / ACRE_M2).alias("acres")
+_STRAY_SHARDS = (
+    "SELECT DISTINCT shard FROM silver.fixes WHERE state = 'held' AND array_contains(reasons, 'OUT_OF_BOUNDS')"
+)
 
 
 class Boundaries:
@@ -47,6 +56,69 @@ class Boundaries:
             *("zone_id", "name", "revision", "effective_from", "recorded_at", "retired", "area_m2", _ACRES),
             *("source_crs", "crs_assumed", "repair", "payload_id"),
         )
+
+    def _outlines(self) -> pl.DataFrame:
+        drawn = self._lake.opened().rows(BOUNDARIES, columns=["zone_id", "revision", "geometry"])
+        return drawn.join(self.list(), on=["zone_id", "revision"], how="semi")
+
+    def overlaps(self) -> pl.DataFrame:
+        """The pairs of fields, as they are now, that share more ground than `boundaries.overlap_m2`."""
+        from ..registry.overlaps import overlaps
+
+        return overlaps(self._outlines(), self._lake.settings.boundaries.overlap_m2)
+
+    def suggest(self, path: str | Path, *, overwrite: bool = False) -> pl.DataFrame:
+        """Draft a boundary round each stretch of worked ground that lies in no field, and write them as GeoJSON.
+
+        Returns each draft's `zone_id` and area. With none, nothing is written.
+        """
+        import shapely
+
+        from ..gold.drafts import GROUND, drafts, stray_ground
+        from ..registry.boundaries import place_name
+        from ..registry.ground import geodesic_area
+
+        store, path = self._lake.opened(), Path(path).expanduser()
+        if path.is_file() and path.stat().st_size and not overwrite:
+            raise AcrelakeError(f"{path} exists, and may have been edited; name another file, or give --overwrite.")
+        shards = store.sql(_STRAY_SHARDS, [FIXES])["shard"]
+        ground = store.summarise(FIXES, Among("shard", set(shards)), stray_ground, GROUND)
+        outlines = drafts(ground, list(shapely.from_wkb(self._outlines()["geometry"].to_numpy())))
+        about = [
+            {"zone_id": place_name(outline), "name": f"Draft {number}", "area_m2": round(geodesic_area(outline), 1)}
+            for number, outline in enumerate(outlines, start=1)
+        ]
+        features = [
+            {"type": "Feature", "properties": properties, "geometry": shapely.orient_polygons(each).__geo_interface__}
+            for properties, each in zip(about, outlines, strict=True)
+        ]
+        if features:
+            try:
+                path.write_text(json.dumps({"type": "FeatureCollection", "features": features}), encoding="utf-8")
+            except OSError as error:
+                raise AcrelakeError(f"Cannot write {path}: {error.strerror}.") from None
+        return pl.DataFrame(about, {"zone_id": pl.String, "name": pl.String, "area_m2": pl.Float64}).with_columns(
+            _ACRES
+        )
+
+    def advise(self, accounts: Accounts) -> Accounts:
+        """A delivery's accounts, with notes of the fields that overlap and of work that has no field."""
+        notes, work, outlines = [], accounts.kinds.get("telemetry"), accounts.kinds.get("boundary")
+        held = Counter({hold.reason: hold.records for hold in accounts.holds if hold.kind == "telemetry"})
+        if work and held["OUT_OF_BOUNDS"] > (work.records - work.duplicate - held["IN_TRANSIT"]) / 2:
+            notes.append(
+                "most of this work lies in no field; `acrelake boundaries suggest draft.geojson` drafts boundaries"
+                " round it, to check and ingest"
+            )
+        if outlines and outlines.committed and (pairs := self.overlaps()).height:
+            one, other, area, _ = pairs.row(0)
+            overlap = "pairs of fields overlap" if pairs.height > 1 else "pair of fields overlaps"
+            notes.append(
+                f"{pairs.height:,} {overlap} by more"
+                f" than {self._lake.settings.boundaries.overlap_m2:g} m2, {one} and {other} by {area:,.0f};"
+                " `acrelake boundaries overlaps` lists them"
+            )
+        return replace(accounts, notes=[*notes, *accounts.notes])
 
     def retire(self, zone_id: str, effective_from: datetime | str | None = None) -> None:
         """End a field, from now unless a date is given. Events before that keep it; later ones are anchored anew."""

@@ -91,8 +91,7 @@ class Registry:
 
     def _free_id(self, row: Row) -> str:
         """The file's id, unless another field has it; the position tells them apart."""
-        centre = row["shape"].centroid
-        place = f"{abs(centre.y):.4f}{'NS'[centre.y < 0]}{abs(centre.x):.4f}{'EW'[centre.x < 0]}"
+        place = place_name(row["shape"])
         zone = row["source_id"] or place
         if zone in self._fields and row["source_id"]:
             zone = f"{zone}@{place}"
@@ -105,6 +104,12 @@ class Registry:
             return known is not None
         plane = Plane.around(shape)
         return plane.flatten(shape).hausdorff_distance(plane.flatten(known)) <= self._rules.same_ground_m
+
+
+def place_name(shape: BaseGeometry) -> str:
+    """Such as `42.0050N93.6450W`, for a field that has no id."""
+    centre = shape.centroid
+    return f"{abs(centre.y):.4f}{'NS'[centre.y < 0]}{abs(centre.x):.4f}{'EW'[centre.x < 0]}"
 
 
 def _with_shapes(rows: pl.DataFrame) -> list[Row]:
