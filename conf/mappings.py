@@ -47,6 +47,8 @@ class Values(Strict):
     product: str | None = None
     device: str | None = None
     date: datetime.date | None = None
+    utc: bool = False
+    """Times with no offset are UTC."""
     width_m: float | None = Field(default=None, gt=0, le=150)
 
 

@@ -16,6 +16,7 @@ _NEIGHBOURS_S = 21
 _MAD_TO_SD = 1.4826
 _LEAST_SD = 0.05  # As a share of the yield, or an even crop would have its slightest ripples flagged.
 _CELLS_ACROSS = 8
+_LEAST_CELL_M = 0.3
 _MOST_SAMPLES = 24  # Along or across one point's ground.
 _EARLIER_S = 10
 
@@ -95,16 +96,16 @@ def _speed() -> pl.Expr:
 def _overlap(job: pl.DataFrame) -> pl.Series:
     """The share of each point's ground that the machine had crossed before, counted on a grid."""
     drawn = job.with_row_index("point").filter(pl.col("width_m") > 0, pl.col("distance_m") > 0)
-    shares = pl.repeat(None, job.height, dtype=pl.Float64, eager=True)
     if drawn.is_empty():
-        return shares
+        return pl.repeat(None, job.height, dtype=pl.Float64, eager=True)
     east, north = (pl.coalesce(-pl.col(f"back_{axis}_m"), f"ahead_{axis}_m", 0.0) for axis in ("east", "north"))
     timeless = pl.col("time_basis").is_in(["date", "year"])
     clock = pl.when(timeless).then(pl.col("seconds").cum_sum()).otherwise(pl.col("event_at").dt.epoch("ms") / 1e3)
     columns = drawn.select("width_m", "distance_m", bearing=pl.arctan2(east, north), clock=clock).cast(pl.Float64)
     width, length, bearing, when = columns.to_numpy().T
     degrees = drawn.select("longitude", "latitude").to_numpy()
-    xy, cell = Plane.at(*degrees[0]).metres(degrees), drawn.select(pl.median("full_width")).item() / _CELLS_ACROSS
+    xy = Plane.at(*degrees[0]).metres(degrees)
+    cell = max(_LEAST_CELL_M, drawn.select(pl.median("full_width")).item() / _CELLS_ACROSS)
 
     across, along = (np.ceil(1.4 * size / cell).clip(1, _MOST_SAMPLES).astype(int) for size in (width, length))
     counts = across * along

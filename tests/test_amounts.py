@@ -68,12 +68,16 @@ def test_a_crop_with_no_basis_is_given_as_harvested(worked):
     [
         ("spray", (175, "L/ha", 70, "L")),
         ("plant", (30_000, "seeds/ac", 30_000 * 1_000 / ACRE_M2, "seeds")),
-        ("fertilize", (None, "mixed", None, None)),
     ],
 )
-def test_a_mean_rate_is_by_ground_and_units_are_never_mixed(worked, kind, expected):
+def test_a_mean_rate_is_by_ground(worked, kind, expected):
     found = operation(worked, "mean_rate, rate_unit, total_applied, total_unit", f"operation_type = '{kind}'")
-    assert found == pytest.approx(expected, rel=1e-4)
+    assert (found[::2], found[1::2]) == (pytest.approx(expected[::2], rel=1e-4), expected[1::2])
+
+
+def test_rates_in_different_units_give_no_figure(worked):
+    found = operation(worked, "mean_rate, rate_unit, total_applied", "operation_type = 'fertilize'")
+    assert found == (None, "mixed", None)
 
 
 def test_a_delivery_says_which_fields_overlap(worked):

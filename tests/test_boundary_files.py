@@ -9,7 +9,7 @@ import polars as pl
 import pyogrio
 import pytest
 import shapely
-from making import EAST_OF_F, F, P, read
+from making import EAST_OF_F, F, P, read, write_fields
 
 from acrelake.conf.errors import AcrelakeError
 from acrelake.conf.settings import load_settings
@@ -102,6 +102,19 @@ def test_a_kmz_deep_in_zips_gives_its_outline_and_passes_over_its_pins(tmp_path)
     inner = zipped(tmp_path / "inner.zip", {"maps/a.kmz": kmz.read_bytes()})
     outer = zipped(tmp_path / "outer.zip", {"inner.zip": inner.read_bytes()})
     assert fields_in(outer).select("name", "area_m2").rows() == [("North", pytest.approx(F_M2, abs=2))]
+
+
+@pytest.mark.parametrize("separator", ",;\t")
+def test_polygons_may_be_wkt_in_any_column_of_a_table(tmp_path, separator):
+    pl.DataFrame({"field_id": ["F"], "outline": [F.wkt]}).write_csv(tmp_path / "a.csv", separator=separator)
+    found = read(tmp_path / "a.csv", crs="EPSG:4326").sound("boundary")
+    assert found.select("source_id", "area_m2").rows() == [("F", pytest.approx(F_M2, abs=2))]
+
+
+def test_a_feature_that_gdal_would_pass_over_is_not_lost_in_silence(tmp_path):
+    path = write_fields(tmp_path / "a.geojson", F=F, G=EAST_OF_F)
+    path.write_text(path.read_text().replace('"Feature"', '"feature"', 1))
+    assert "1 of its features lack" in read(path).held["detail"][0]
 
 
 LAUGHS = '<!DOCTYPE kml [<!ENTITY e0 "ha">' + "".join(f'<!ENTITY e{n + 1} "{f"&e{n};" * 10}">' for n in range(9)) + "]>"

@@ -250,6 +250,11 @@ def deere(folder, rows, created, **about):
     )
 
 
+def test_deeres_clock_is_utc_even_where_it_does_not_say_so(tmp_path):
+    rows = driven().with_columns(Time=pl.lit("5/14/2025 12:00:00 PM"), SECTIONID=1, SWATHWIDTH=30, WetMass=9_000)
+    assert read(saved(rows, tmp_path / "a.shp")).sound("telemetry")["event_at"][0] == NOON
+
+
 def test_a_newer_deere_export_replaces_the_work_that_it_repeats_and_no_more(tmp_path):
     first = deere(tmp_path / "first", driven(), "2025-05-15", WetMass=10)
     calibrated = deere(tmp_path / "calibrated", driven(passes=2), "2025-06-01", WetMass=11)

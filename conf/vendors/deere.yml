@@ -1,5 +1,6 @@
 vendor: John Deere Operations Center
 signs: [SECTIONID, SWATHWIDTH]
+values: {utc: true}
 # The sidecar's units go before these, which are for an export that has lost it.
 columns:
   time: [IsoTime, Time]

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, cast
 
+import msgspec
 import polars as pl
 import pyarrow as pa
 
@@ -23,13 +24,14 @@ _SUFFIXES = (
     *(".shp", ".gpkg", ".geojson", ".geojsonl", ".geojsons", ".topojson", ".kml", ".kmz", ".gml", ".fgb"),
     *(".gdbtable", ".tab", ".mif", ".sqlite", ".dxf", ".jml", ".gmt", ".vrt"),
 )
+_WKT = r"(MULTI)?POLYGON ?Z? ?\(\("
 _SIGNS = {  # The suffix that GDAL needs to see, for content that shows its format.
     r"\ASQLite format 3\x00[\s\S]{52}GP": ".gpkg",
     r"\Afgb": ".fgb",
     r'"type"\s*:\s*"(Feature|FeatureCollection|Polygon|MultiPolygon|Topology)"|"esriGeometryPolygon"': ".json",
     r"<kml\b": ".kml",
     r"opengis\.net/gml": ".gml",
-    r'\A[^{<][\s\S]*"(MULTI)?POLYGON ?\(\(': ".csv",
+    rf'\A[^{{<][\s\S]*[";\t|]{_WKT}': ".csv",
 }
 _WGS84_BY_DEFINITION = ("GeoJSON", "GeoJSONSeq", "TopoJSON")
 # GDAL would follow these to other files and to URLs, or they stand for content that lies there.
@@ -91,6 +93,19 @@ def _text_encoding(document: Document) -> str | None:
     return sheets.encoding_of(b" ".join(re.findall(rb"[\x80-\xff]+", table[int.from_bytes(table[8:10], "little") :])))
 
 
+def _cells_and_wkb(document: Document) -> tuple[pl.DataFrame, pl.Series]:
+    """A table of text with polygons as WKT in one column, whatever that is called."""
+    import shapely
+
+    sheet = sheets.read_sheet(document)
+    if sheet.ragged.height:
+        raise UnreadableError(f"row {sheet.ragged.item(0, 0)} has more cells than the header")
+    cells = sheet.rows.drop("record")
+    drawn = max(cells, key=lambda column: column.str.contains(f"^{_WKT}").sum())
+    shapes = shapely.from_wkt(drawn.to_numpy(), on_invalid="fix")
+    return cells.drop(drawn.name), pl.Series(shapely.to_wkb(shapes).tolist(), dtype=pl.Binary)
+
+
 def layers(document: Document) -> Iterator["Layer"]:
     """The document's layers that have features, read one at a time."""
     import pyogrio
@@ -102,6 +117,9 @@ def layers(document: Document) -> Iterator["Layer"]:
         yield from (layer for inner in _zipped_kml(document) for layer in layers(inner))
         return
     _refuse_pointers(document)
+    if len(document.files) == 1 and _suffix_by_content(document.head) == ".csv":
+        yield Layer(document.name, *_cells_and_wkb(document), crs=None, means_wgs84=False)
+        return
     pyogrio.set_gdal_config_options(_OFFLINE | {"SHAPE_RESTORE_SHX": "YES", "OGR_GEOJSON_MAX_OBJ_SIZE": "0"})
     with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings(action="ignore"):
         path = _laid_out(document, Path(scratch))
@@ -116,10 +134,23 @@ def layers(document: Document) -> Iterator["Layer"]:
                 # GDAL reports WGS84 for GeoJSON that declares nothing, even when its numbers are metres.
                 geojson = pyogrio.read_info(path, layer=name)["driver"] in _WGS84_BY_DEFINITION
                 silent = geojson and not re.search(rb'"crs"\s*:\s*\{', path.read_bytes())
+                if geojson and (lost := _features_in(path) - table.num_rows) > 0:  # GDAL passes over them in silence.
+                    raise UnreadableError(f'{lost:,} of its features lack `"type": "Feature"`')
                 if table.num_rows:
                     yield Layer(name, attributes, geometry, None if silent else about["crs"], silent)
         except (DataSourceError, DataLayerError) as error:
             raise UnreadableError(f"GDAL cannot read it ({str(error).replace(str(path), path.name)[:200]})") from None
+
+
+class _Collection(msgspec.Struct):
+    features: tuple[msgspec.Raw, ...] = ()
+
+
+def _features_in(path: Path) -> int:
+    try:
+        return len(msgspec.json.decode(path.read_bytes(), type=_Collection).features)
+    except (msgspec.DecodeError, RecursionError):  # It is not one collection.
+        return 0
 
 
 def _laid_out(document: Document, folder: Path) -> Path:
@@ -132,7 +163,7 @@ def _laid_out(document: Document, folder: Path) -> Path:
     path = folder / main.name.lower()
     if len(document.files) == 1 and (suffix := _suffix_by_content(document.head)):
         path = path.rename(path.with_suffix(suffix))
-        if suffix in (".json", ".csv"):
+        if suffix == ".json":
             path.write_text(sheets.text_of(document.body), encoding="utf-8")
     return folder if folder.suffix == ".gdb" else path
 

@@ -45,7 +45,7 @@ def times_of(table: WorkTable) -> Times:
     if "epoch" in forms:
         return _from_epoch(forms["epoch"], forms.get("date"))
     if "wall" in forms:
-        return Times(_in_named_zone(_iso(forms["wall"], None, flags.date_order), forms["wall"].name))
+        return Times(_in_named_zone(_iso(forms["wall"], None, flags.date_order), forms["wall"].name, table))
     if "date" not in forms and "unknown" in forms and "year" not in table.columns and not flags.date:
         return Times(forms["unknown"])  # Each row is held, with its value.
     if "date" not in forms and "year" in table.columns:
@@ -59,14 +59,15 @@ def times_of(table: WorkTable) -> Times:
         forms["date"] = pl.Series([str(flags.date)] * rows)
     dates = forms["date"].str.replace(r"[T ]00:00:00.*$", "")
     if "clock" in forms:
-        return Times(_in_named_zone(_iso(dates, forms["clock"], flags.date_order), forms["clock"].name))
+        return Times(_in_named_zone(_iso(dates, forms["clock"], flags.date_order), forms["clock"].name, table))
     days = _iso(dates, None, flags.date_order)
     return Times(days.str.replace(r"^(\d{4}-\d\d-\d\d)(T00:00:00)?$", "${1}" + _NOON), "date")
 
 
 def _from_serials(column: pl.Series) -> pl.Series:
     """A spreadsheet's count of days, which is what a date becomes when its cell loses its format."""
-    if "date" not in column.name.lower() or not _mostly(column.head(_SAMPLE), r"^[345]\d{4}([.,]\d+)?$"):
+    fraction = r"([.,]\d+)?" if "date" in column.name.lower() else r"[.,]\d{5,}"  # Not seconds since midnight.
+    if not _mostly(column.head(_SAMPLE), rf"^[345]\d{{4}}{fraction}$"):
         return column
     days = column.str.replace(",", ".").cast(pl.Float64, strict=False) - _SERIAL_OF_1970
     moments = ((days * 86_400).round().cast(pl.Int64) * 1_000).cast(pl.Datetime("ms"))
@@ -103,12 +104,13 @@ def _iso(dates: pl.Series, clocks: pl.Series | None, order: str | None) -> pl.Se
     return iso_times(dates, clocks, order)
 
 
-def _in_named_zone(moments: pl.Series, header: str) -> pl.Series:
-    in_utc = any(zone in header.lower() for zone in ("utc", "gmt"))
+def _in_named_zone(moments: pl.Series, header: str, table: WorkTable) -> pl.Series:
+    in_utc = table.value("utc") or any(zone in header.lower() for zone in ("utc", "gmt"))
     return moments.str.replace(r"(T[\d:.]+)$", "${1}Z") if in_utc else moments
 
 
 def _from_epoch(column: pl.Series, dates: pl.Series | None) -> Times:
+    column = column.str.replace_all(r"['\s]", "")
     grouped = column.str.contains(r"^\d{1,3}(\.\d{3}){2,}").any()
     count = pl.lit(plain_numbers(column, "," if grouped else None).cast(pl.Float64, strict=False))
     micros = pl.when(count.abs() < 1e11).then(count * 1e6).when(count.abs() < 1e14).then(count * 1e3)

@@ -18,6 +18,7 @@ from ..cells import decimal_mark, plain_numbers
 from ..features import as_text
 from .columns import Columns, users_mapping
 
+_PROBED = 500
 _AT_WORK = ("true", "1", "yes", "y", "on", "in", "down", "working", "active", "engaged")
 _IDLE = ("false", "0", "no", "n", "off", "out", "up", "idle", "inactive", "raised", "disengaged")
 
@@ -44,7 +45,7 @@ class WorkTable:
 
     @cached_property
     def decimal(self) -> str | None:
-        return self._decimal or decimal_mark(*self.cells.head(500))
+        return self._decimal or decimal_mark(*self.cells.head(_PROBED))
 
     def value(self, name: str) -> Any:
         """What a mapping says of every row."""
@@ -67,7 +68,7 @@ class WorkTable:
         column = self.cells[self.columns[role].header]
         if column.dtype == pl.String and role == "moisture":
             column = column.str.strip_chars_end("% ")
-        given = plain_numbers(column, self.decimal).to_frame("n")
+        given = plain_numbers(column, decimal_mark(column.head(_PROBED)) or self.decimal).to_frame("n")
         numbers = given.select(typed(given, "n", pl.Float64())).to_series()
         if column.dtype == pl.String:
             self._fault(column, numbers.is_null() & given["n"].is_not_null(), "is not a number")
