@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import polars as pl
 import shapely
+from numpy.typing import NDArray
 from shapely.geometry.base import BaseGeometry
 
 from ..registry.ground import Plane
@@ -37,7 +38,9 @@ def stray_ground(fixes: pl.DataFrame) -> Iterator[pl.DataFrame]:
     yield drawn.select("width_m", geometry="swath").drop_nulls("geometry")
     bare = fixes.filter(pl.col("pass_id").is_null() | (pl.col("width_m").fill_null(0) == 0))
     spots = bare.select((pl.col("longitude", "latitude") / 3e-5).round() * 3e-5).unique().to_numpy()
-    yield pl.DataFrame({"geometry": pl.Series(shapely.to_wkb(shapely.points(spots)).tolist(), dtype=pl.Binary)})
+    yield pl.DataFrame(
+        {"geometry": pl.Series(shapely.to_wkb(np.asarray(shapely.points(spots))).tolist(), dtype=pl.Binary)}
+    )
 
 
 def drafts(ground: pl.DataFrame, fields: Sequence[BaseGeometry]) -> list[BaseGeometry]:
@@ -61,7 +64,7 @@ def drafts(ground: pl.DataFrame, fields: Sequence[BaseGeometry]) -> list[BaseGeo
     return [outline for _, outline in sorted(found, key=lambda pair: -pair[0])]
 
 
-def _closed(shapes: Sequence[BaseGeometry]) -> BaseGeometry:
+def _closed(shapes: NDArray[np.object_]) -> BaseGeometry:
     grown = shapely.buffer(shapely.simplify(shapes, _MARGIN_M), _GAP_M / 2, quad_segs=4)
     return shapely.union_all(grown).buffer(_MARGIN_M - _GAP_M / 2, quad_segs=4)
 

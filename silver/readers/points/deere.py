@@ -74,7 +74,10 @@ class Sidecar:
             known = unit(spelt, RATES) if spelt and value is not None else None
             listed.append(
                 {"product": each.get("Name") or each.get("ProductName"), "carrier": bool(each.get("Carrier"))}
-                | {"rate": value * known.size if known else value, "rate_unit": known.base if known else spelt}
+                | {
+                    "rate": value * known.size if known and value else value,
+                    "rate_unit": known.base if known else spelt,
+                }
                 | {"given_rate": value, "given_unit": known.name if known else spelt}
             )
         return listed

@@ -107,7 +107,9 @@ class Measures:
         known = {name: found for name in spelt.drop_nulls().unique() if (found := unit(name, RATES))}
         if spelt.has_nulls():
             self._doubt("rate", "its rates are kept with no unit")
-        sizes = spelt.replace_strict({name: each.size for name, each in known.items()}, default=1.0, return_dtype=float)
+        sizes = spelt.replace_strict(
+            {name: each.size for name, each in known.items()}, default=1.0, return_dtype=pl.Float64
+        )
         return told * sizes, spelt.replace({name: each.base for name, each in known.items()})
 
     def wet_yield(self, crops: pl.Series, area_m2: pl.Series) -> tuple[pl.Series, pl.Series]:

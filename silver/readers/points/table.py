@@ -105,7 +105,7 @@ class WorkTable:
         else:
             centres = self.shapes if (shapely.get_type_id(self.shapes) <= 0).all() else shapely.centroid(self.shapes)
             xy, means_wgs84 = shapely.bounds(centres)[:, :2], self._means_wgs84
-        known = np.isfinite(xy).all(axis=1)
+        known = np.asarray(np.isfinite(xy).all(axis=1))
         degrees = means_wgs84 and (not known.any() or could_be_degrees(xy[known]).mean() > 0.5)
         declared = source_crs(self._crs) if self._crs else None
         if (crs := declared or assumed_crs(self.flags.crs, degrees=bool(degrees))) is None:
