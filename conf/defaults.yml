@@ -23,6 +23,7 @@ clock: # How far a record's time may lie from its arrival.
 boundaries:
   same_ground_m: 0.5 # An outline this close to a known one is no new revision.
   same_field_share: 0.5 # Without ids, two outlines are one field when they share this much of their joint ground.
+  overlap_m2: 100 # Fields that share more ground than this are reported.
 
 anchoring:
   tolerance_m: 5 # How far outside a field a fix may lie and still belong to it.
@@ -31,9 +32,20 @@ passes: # No swath joins two fixes that are further apart than this.
   max_gap_s: 60
   max_speed_m_s: 20
 
+cleaning: # When a yield point is flagged. None is deleted.
+  flow_delay_s: 6 # The start of a pass, while the machine fills.
+  pass_end_s: 4
+  min_speed_m_s: 0.4
+  max_speed_m_s: 6
+  speed_change: 0.3 # As a share of the speed.
+  narrow_share: 0.7 # Of the machine's usual width.
+  overlap_share: 0.35 # Of the point's ground, already harvested.
+  outlier_z: 4 # Robust standard deviations from its neighbours in the pass.
+
 operations: # A pause this long starts a new operation.
   pause_days: 5
   harvest_pause_days: 21
+  moisture_basis_pct: {} # By crop, such as {wheat: 14}, where it is not that of conf/crops.yml.
 
 seasons:
   first_month: 1 # A season is named for the year in which it starts.

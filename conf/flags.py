@@ -1,5 +1,6 @@
 """What a user says about a file that the file leaves out."""
 
+import datetime
 from typing import Annotated, Any, Literal, get_args
 
 from pydantic import BeforeValidator
@@ -21,6 +22,7 @@ class Flags(Strict):
     layer: str | None = None
     animal: str | None = None
     date_order: Literal["dmy", "mdy"] | None = None
+    date: datetime.date | None = None
     mapping: dict[str, Any] | None = None
     """The content of a `--mapping` file, which the reader that takes it checks."""
     effective_from: Moment | None = None

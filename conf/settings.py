@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 from pydantic import Field, PositiveFloat, PositiveInt, ValidationError
 from pydantic_settings import BaseSettings, InitSettingsSource, PydanticBaseSettingsSource, SettingsConfigDict
@@ -44,6 +44,7 @@ class AnchoringRules(Strict):
 class BoundaryRules(Strict):
     same_ground_m: PositiveFloat
     same_field_share: float = Field(gt=0, le=1)
+    overlap_m2: PositiveFloat
 
 
 class PassRules(Strict):
@@ -54,6 +55,18 @@ class PassRules(Strict):
 class OperationRules(Strict):
     pause_days: float = Field(ge=1)
     harvest_pause_days: float = Field(ge=1)
+    moisture_basis_pct: dict[str, Annotated[float, Field(ge=0, lt=100)]]
+
+
+class CleaningRules(Strict):
+    flow_delay_s: float = Field(ge=0)
+    pass_end_s: float = Field(ge=0)
+    min_speed_m_s: float = Field(ge=0)
+    max_speed_m_s: PositiveFloat
+    speed_change: PositiveFloat
+    narrow_share: float = Field(ge=0, le=1)
+    overlap_share: float = Field(gt=0, le=1)
+    outlier_z: PositiveFloat
 
 
 class SeasonRules(Strict):
@@ -70,6 +83,7 @@ class Settings(BaseSettings):
     boundaries: BoundaryRules
     anchoring: AnchoringRules
     passes: PassRules
+    cleaning: CleaningRules
     operations: OperationRules
     seasons: SeasonRules
 

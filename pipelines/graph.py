@@ -22,6 +22,7 @@ STAGES = (
         "validated",
         code=[
             "silver/readers/**/*.py",
+            *("conf/vendors/*.yml", "conf/mappings.py", "conf/units.*", "conf/crops.*"),
             *(
                 f"silver/{name}.py"
                 for name in ("contracts", "crs", "outlines", "rules", "telemetry", "times", "validation")
@@ -41,14 +42,20 @@ STAGES = (
     Stage(
         FIXES,
         "fixes",
-        code=[f"silver/{name}.py" for name in ("anchoring", "fixes", "identity", "passes", "settling")],
+        code=[
+            *(f"silver/{name}.py" for name in ("anchoring", "cleaning", "fixes", "identity", "passes", "settling")),
+            "conf/crops.*",
+        ],
         inputs=[_validated("telemetry"), Input(BOUNDARIES)],
-        settings=["anchoring", "passes"],
+        settings=["anchoring", "cleaning", "passes"],
     ),
     Stage(
         OPERATIONS,
         "operations",
-        code=[f"gold/{name}.py" for name in ("operations", "outline", "reopening", "stretches", "swaths")],
+        code=[
+            *(f"gold/{name}.py" for name in ("amounts", "operations", "outline", "reopening", "stretches", "swaths")),
+            "conf/crops.*",
+        ],
         inputs=[Input(FIXES), Input(BOUNDARIES)],
         settings=["operations", "seasons"],
     ),

@@ -89,7 +89,7 @@ class Lake:
         with self.store.writing():
             ran = self.runner.refresh()
             accounts = account_for(self.store, [each.reading for each in delivery.new or delivery.known])
-        return replace(delivery, accounts=accounts, runs=ran)
+        return replace(delivery, accounts=self.boundaries.advise(accounts), runs=ran)
 
     def refresh(self, *, full: bool = False) -> list[Ran]:
         """Run what is stale and nothing else, or with `full` rebuild everything from Bronze. Returns what ran."""

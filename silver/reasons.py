@@ -29,7 +29,7 @@ ADVICE = {
     "OUT_OF_BOUNDS": "worked outside every field; ingest the boundary, and these anchor by themselves",
     "SWAPPED_COORDINATES": "latitude and longitude appear to be swapped",
     "UNKNOWN_CRS": "the file does not say what its coordinates are; ingest it again with --crs",
-    "UNRECOGNISED_FILE": "no reader knows this file; it stays in Bronze, and --as KIND chooses a reader",
+    "UNRECOGNISED_FILE": "it stays in Bronze; `quarantine replay` reads it with --as, --mapping or a plug-in reader",
 }
 
 HARMLESS = frozenset({"IN_TRANSIT"})

@@ -37,7 +37,7 @@ IDENTITY = (
     Column("device_id", "string", "The machine; for ISOXML, its ISO NAME"),
     Column("section", "string", "The part of the implement, in exports that have a row for each"),
     Column("event_at", "timestamp", "When it happened"),
-    Column("event_seq", "long", "The device's counter; in a machine log, the place among records of the same instant"),
+    Column("event_seq", "long", "The device's counter; in a log or an export, what tells apart rows of one instant"),
 )
 CONTENT = (
     Column("longitude", "double", "WGS84 degrees"),
@@ -53,11 +53,18 @@ CONTENT = (
     Column("yield_kg_ha", "double", "Wet yield, as the machine gives it"),
     Column("flow_kg_s", "double", "Wet mass flow"),
     Column("moisture_pct", "double", "Crop moisture, wet basis"),
+    Column("logged_m", "double", "How far the machine had come since its last fix, where an export says"),
+    Column("interval_s", "double", "How long that took, where an export says"),
+    Column("heading_deg", "double", "Clockwise from north, where an export says"),
+    Column("patch", "binary", "The ground that it stands for, as WGS84 WKB, where an export draws it"),
+    Column("tank_mix", "string", "JSON array: each product, rate, rate_unit, carrier, given_rate and given_unit"),
     Column("metadata", "string", "JSON: what else the message carried"),
 )
 PROVENANCE = (
     Column("job", "string", "The machine's task. No swath joins two jobs"),
-    Column("time_basis", "string", "What placed the clock: offset (the file's), source (its zone) or position"),
+    Column("log_order", "long", "Its place in the job, for a fix from an export"),
+    Column("edition", "string", "Of several exports of one job the greatest stands: the finest, then the newest"),
+    Column("time_basis", "string", "What placed the clock: offset, source or position; date or year if it has no more"),
     Column("source_crs", "string", "The CRS that it came in"),
     Column("crs_assumed", "boolean", "The file did not declare that CRS"),
     _READING,
@@ -67,8 +74,9 @@ PROVENANCE = (
 _PASS = (
     Column("pass_id", "long", "An unbroken run of work by one device on one day; null where no swath reaches the fix"),
     Column("pass_step", "integer", "Its place in the pass"),
-    Column("distance_m", "double", "Its share of the pass: half way to the fix before, and half way to the next"),
+    Column("distance_m", "double", "Its share of the pass: as logged, else half way to the fix on either side"),
 )
+_YIELD_FLAG = Column("yield_flag", "string", "Why its yield is not to be trusted; null if it is clean, or has none")
 _REACH = tuple(
     Column(f"{way}_{axis}_m", "float", f"How far {axis} the swath runs on to the {neighbour} fix")
     for way, neighbour in (("back", "previous"), ("ahead", "next"))
@@ -92,6 +100,7 @@ FIXES = Table(
         *_ANCHOR,
         *_PASS,
         *_REACH,
+        _YIELD_FLAG,
         *PROVENANCE,
         Column("state", "string", "committed, duplicate, held or discarded"),
         _REASONS,
@@ -106,7 +115,7 @@ FIXES = Table(
     ),
 )
 
-_EVENT = (*IDENTITY, *CONTENT, *_ANCHOR, *_PASS, *PROVENANCE)
+_EVENT = (*IDENTITY, *CONTENT, *_ANCHOR, *_PASS, _YIELD_FLAG, *PROVENANCE)
 EVENTS = View(
     "silver.events",
     "an equipment event, anchored to its field",

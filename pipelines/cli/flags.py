@@ -21,6 +21,7 @@ EffectiveFrom = Annotated[str | None, _option("--effective-from", "DATE", "A dat
 Operation = Annotated[str | None, _option("--operation", "TYPE", "plant, spray, fertilize, harvest, till or other.")]
 Mapping = Annotated[str | None, _option("--mapping", "FILE", "A YAML file that says what a table's columns hold.")]
 Animal = Annotated[str | None, _option("--animal", "ID", "The animal, for a file that holds only one.")]
+Date = Annotated[str | None, _option("--date", "DATE", "The day of the work, for a file that has none.")]
 DateOrder = Annotated[str | None, _option("--date-order", "ORDER", "dmy or mdy, where no date in the file settles it.")]
 
 

@@ -6,7 +6,7 @@ import typer
 
 from ...conf.errors import AcrelakeError
 from .app import LakePath, open_lake
-from .flags import Animal, As, Crs, DateOrder, IdColumn, Layer, Mapping, Operation, TimeZone, given
+from .flags import Animal, As, Crs, Date, DateOrder, IdColumn, Layer, Mapping, Operation, TimeZone, given
 from .output import Format, FormatOption, counted, print_accounts, print_holds, print_rows, say
 
 commands = typer.Typer(help="See what is held, have it read again, or give it up.", no_args_is_help=True)
@@ -58,6 +58,7 @@ def replay(
     mapping: Mapping = None,
     animal: Animal = None,
     date_order: DateOrder = None,
+    date: Date = None,
     lake: LakePath = None,
 ) -> None:
     """Read the documents of held records again from Bronze, with any flags that they lacked."""

@@ -4,17 +4,19 @@ from collections.abc import Iterator
 
 from ...conf.errors import AcrelakeError
 from ..records import Document, Finding, Note, Reader, UnreadableError
-from . import geoparquet, isoxml, json_telemetry, vector
+from . import geoparquet, isoxml, json_telemetry, plugins, vector
+from .points import sheets as work_sheets
 
 READERS = [isoxml.READER, json_telemetry.READER, geoparquet.READER, vector.READER]
 """The first that recognises a file reads it."""
+READERS.append(work_sheets.READER)
 
 _PLURALS = {"boundaries": "boundary", "fields": "boundary", "events": "telemetry"}
 
 
 def known_kind(kind: str) -> str:
     """What `--as` names, in its one spelling."""
-    kinds = sorted({each for reader in READERS for each in reader.kinds})
+    kinds = sorted({each for reader in (*READERS, *plugins.installed()[0]) for each in reader.kinds})
     if (spelt := _PLURALS.get(kind.lower(), kind.lower())) not in kinds:
         raise AcrelakeError(f"There is no kind `{kind}`; --as takes {', '.join(kinds)}.")
     return spelt
@@ -23,7 +25,11 @@ def known_kind(kind: str) -> str:
 def reader_for(name: str, head: bytes, kind: str | None) -> Reader | None:
     """With a kind, its last reader gets whatever none of its readers recognises."""
     able = [reader for reader in READERS if kind is None or kind in reader.kinds]
-    return next((reader for reader in able if reader.recognises(name, head)), able[-1] if kind and able else None)
+    if reader := next((reader for reader in able if reader.recognises(name, head)), None):
+        return reader
+    added = [reader for reader in plugins.installed()[0] if kind is None or kind in reader.kinds]
+    fallback = [*added, *able][-1] if kind and (able or added) else None
+    return next((reader for reader in added if reader.recognises(name, head)), fallback)
 
 
 def read(document: Document) -> Iterator[Finding]:
@@ -33,4 +39,6 @@ def read(document: Document) -> Iterator[Finding]:
         return reader.read(document)
     if document.name.lower().endswith((".zip", ".gz")):
         raise UnreadableError("the archive is cut short or damaged")
-    raise UnreadableError("no reader recognises it", "UNRECOGNISED_FILE")
+    if work_sheets.is_meant(document.flags):
+        return work_sheets.READER.read(document)
+    raise UnreadableError("; ".join(["no reader recognises it", *plugins.installed()[1]]), "UNRECOGNISED_FILE")
