@@ -54,6 +54,7 @@ def onto_plots(events: pl.DataFrame, plots: pl.DataFrame, rules: PointRules) -> 
         pl.when(pl.col("value").is_null()).then(pl.lit("no_value"))
         .when(pl.Series(straddles | shared[inside])).then(pl.lit("straddles"))
         .when(pl.Series(at_edge)).then(pl.lit("edge"))
+        .when(pl.col("yield_flag").is_not_null()).then(pl.lit("unclean"))
     )  # fmt: skip
     area = pl.col("distance_m") * pl.col("width_m").fill_null(1)
     yield events.with_columns(plot_id=plots["plot_id"].gather(plot), ground_m2=area, left_out=left_out)

@@ -93,7 +93,7 @@ class Lake:
         with self.store.writing():
             ran = self.runner.refresh()
             accounts = account_for(self.store, delivery.readings)
-        return replace(delivery, accounts=accounts, runs=ran)
+        return replace(delivery, accounts=self.boundaries.advise(accounts), runs=ran)
 
     def _rehearse(self, paths: Sequence[str | Path], flags: Flags) -> Delivery:
         with twin_of(self.store.location) as folder:

@@ -123,7 +123,7 @@ def _joint_area(grounds: pl.Series) -> float:
 
 
 def _local(moment: datetime, field: Row) -> datetime:
-    return moment.astimezone(ZoneInfo(zone_at(field["longitude"], field["latitude"])))
+    return moment.astimezone(ZoneInfo(zone_at((field["longitude"], field["latitude"]))))
 
 
 def _sheet(

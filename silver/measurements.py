@@ -11,7 +11,7 @@ from .measurement_tables import SOUND
 from .records import Context, Kind, Piece
 from .rules import Rule, keep_given, sort_out, typed
 from .sensor_units import conversion
-from .telemetry import _footprint
+from .telemetry import footprint
 from .times import time_rules, with_utc
 
 _BUCKETS = 32
@@ -80,7 +80,7 @@ def pieces(rows: pl.DataFrame, settings: Settings) -> Iterator[Piece]:
             piece,
             piece.height,
             month,
-            _footprint(placed) if len(placed) else None,
+            footprint(placed) if len(placed) else None,
         )
 
 

@@ -28,7 +28,7 @@ def check(rows: pl.DataFrame, context: Context) -> tuple[pl.DataFrame, pl.DataFr
         elif row["repeated"]:
             problems["DUPLICATE_ID"] = "another feature has its id"
         try:
-            row |= _placed(row, context.flags.crs)
+            row |= placed(row, context.flags.crs)
         except UnreadableError as error:
             problems[error.code] = str(error)
         if problems:
@@ -40,7 +40,7 @@ def check(rows: pl.DataFrame, context: Context) -> tuple[pl.DataFrame, pl.DataFr
     return pl.DataFrame(sound, schema={**BOUNDARIES.schema, "record": pl.Int64}), pl.DataFrame(held)
 
 
-def _placed(row: dict[str, Any], flag: str | None) -> dict[str, Any]:
+def placed(row: dict[str, Any], flag: str | None) -> dict[str, Any]:
     from .crs import assumed_crs, could_be_degrees, source_crs
 
     drawn = shapely.from_wkb(row["geometry"], on_invalid="fix")

@@ -11,7 +11,7 @@ import shapely
 from ..conf.errors import AcrelakeError
 from ..conf.flags import Flags
 from ..registry.experiments import Attachment
-from .outlines import _placed
+from .outlines import placed
 from .readers import geoparquet, vector
 from .readers.cells import folded
 from .readers.features import _as_text
@@ -54,7 +54,7 @@ def _plot_map(document: Document, given: Attachment) -> pl.DataFrame:
     for plot, outline in zip(ids, geometry, strict=True):
         try:
             row = {"geometry": outline, "crs": chosen[0].crs, "means_wgs84": chosen[0].means_wgs84}
-            outlines.append(_placed(row, given.crs)["geometry"])
+            outlines.append(placed(row, given.crs)["geometry"])
         except UnreadableError as error:
             raise UnreadableError(f"for plot {plot}, {error}", error.code) from None
     _refuse_overlaps(ids, outlines)

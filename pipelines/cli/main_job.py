@@ -12,6 +12,7 @@ from .flags import (
     Animal,
     As,
     Crs,
+    Date,
     DateOrder,
     EffectiveFrom,
     IdColumn,
@@ -63,6 +64,7 @@ def ingest(
     mapping: Mapping = None,
     animal: Animal = None,
     date_order: DateOrder = None,
+    date: Date = None,
     no_refresh: Annotated[bool, typer.Option("--no-refresh", help="Only land the files.")] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Say what would become of them; write nothing.")] = False,
     strict: Annotated[
