@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 
 import polars as pl
 
-from .. import gold
 from ..conf.flags import OperationType
 from ..conf.models import Strict
 from ..registry.tables import BOUNDARIES
@@ -75,10 +74,7 @@ TEMPLATE = Template(
     source="silver.events",
     steps={"silver": working_events, "gold": summarise},
     headline=headline,
-    code=[
-        Path(__file__),
-        *(Path(gold.__file__).with_name(f"{name}.py") for name in ("outline", "stretches", "swaths", "operations")),
-    ],
+    code=[Path(__file__)],
     params=Params,
     consults=[BOUNDARIES.name],
     settings=["operations", "seasons"],

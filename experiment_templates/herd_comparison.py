@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 import polars as pl
@@ -11,7 +12,7 @@ from ..conf.errors import AcrelakeError
 from ..conf.models import Strict
 from .effects import EFFECTS, compare, control_among
 from .layout import column, one_each
-from .template import Run, Template, beside, step
+from .template import Run, Template, step
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
@@ -91,7 +92,7 @@ TEMPLATE = Template(
     source="gold.animal_days",
     steps={"silver": grouped_days, "animals": animal_means, "gold": effects},
     params=Params,
-    code=beside(__file__, "effects", "layout"),
+    code=[Path(__file__)],
     check=animals_of,
     headline=lambda gold: gold,
 )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 import polars as pl
@@ -12,7 +13,7 @@ from ..conf.models import Strict, TimeZone
 from ..silver.measurement_tables import MEASUREMENTS
 from ..storage.tables import Column, Table
 from .layout import NOWHERE, Ground, column, one_each
-from .template import Run, Template, beside
+from .template import Run, Template
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
@@ -102,7 +103,7 @@ TEMPLATE = Template(
     source=MEASUREMENTS.name,
     steps={"silver": placed, "gold": by_day},
     params=Params,
-    code=beside(__file__, "layout"),
+    code=[Path(__file__)],
     check=layout_of,
     headline=headline,
 )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 import polars as pl
@@ -13,7 +14,7 @@ from ..silver.readers.cells import plain_numbers
 from .effects import compare, control_among
 from .layout import column, one_each
 from .response import rate_response
-from .template import Run, Template, beside, step
+from .template import Run, Template, step
 from .trimming import POINTS, PointRules, onto_plots
 
 if TYPE_CHECKING:
@@ -178,7 +179,7 @@ TEMPLATE = Template(
     steps={"silver": points, "plots": plot_means, "response": response, "gold": effects},
     params=Params,
     settings=["operations"],
-    code=beside(__file__, "effects", "layout", "response", "trimming"),
+    code=[Path(__file__)],
     check=plots_of,
     headline=lambda gold: gold,
 )

@@ -16,7 +16,8 @@ from ..storage.store import Store
 from ..storage.tables import Table
 from . import designs
 from .graph import RELATIONS
-from .stage import PACKAGE, settings_fingerprints
+from .own_source import PACKAGE, reached_from
+from .stage import settings_fingerprints
 
 _ATTACHMENTS = {"plots": "its plot map", "metadata": "its metadata"}
 
@@ -45,7 +46,7 @@ class CodeFingerprints:
         references, declared = lookup.own_references(each.experiment), each.binding.declared_code
         key = (declared, *references, bool(references) and each.file.parent)
         if key not in self._known:
-            files = own_files(each) | {PACKAGE / name for name in declared}
+            files = own_files(each) | reached_from(file for name in declared if (file := PACKAGE / name).is_file())
             self._known[key] = code_fingerprint(file for file in files if file.is_file())
         return self._known[key]
 

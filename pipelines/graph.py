@@ -24,73 +24,38 @@ def _validated(kind: str) -> Input:
 
 
 STAGES = (
-    Stage(EXPERIMENTS, "experiments", code=["registry/experiments.py"], actions=["register", "archive"]),
+    Stage(EXPERIMENTS, "experiments", actions=["register", "archive"]),
     Stage(
         VALIDATED,
         "validated",
-        code=[
-            "silver/readers/**/*.py",
-            "silver/references/*.py",
-            *(f"silver/herd/{name}.py" for name in ("checking", "contract", "hashing")),
-            *("conf/vendors/*.yml", "conf/mappings.py", "conf/units.*", "conf/crops.*"),
-            *(
-                f"silver/{name}.py"
-                for name in ("contracts", "crs", "outlines", "rules", "telemetry", "times", "validation")
-            ),
-            "silver/measurements.py",
-            "silver/sensor_units.py",
-        ],
         actions=["deliver", "replay", "discard"],
         settings=["sources", "clock", "passes", "limits", "metrics", "sensor_units"],
     ),
-    Stage(
-        BOUNDARIES,
-        "boundaries",
-        code=["registry/boundaries.py"],
-        inputs=[_validated("boundary")],
-        actions=["retire"],
-        settings=["boundaries"],
-    ),
+    Stage(BOUNDARIES, "boundaries", inputs=[_validated("boundary")], actions=["retire"], settings=["boundaries"]),
     Stage(
         FIXES,
         "fixes",
-        code=[
-            *(f"silver/{name}.py" for name in ("anchoring", "cleaning", "fixes", "identity", "passes", "settling")),
-            "conf/crops.*",
-        ],
         inputs=[_validated("telemetry"), Input(BOUNDARIES)],
         settings=["anchoring", "cleaning", "passes"],
     ),
-    Stage(
-        OPERATIONS,
-        "operations",
-        code=[
-            *(f"gold/{name}.py" for name in ("amounts", "operations", "outline", "reopening", "stretches", "swaths")),
-            "conf/crops.*",
-        ],
-        inputs=[Input(FIXES), Input(BOUNDARIES)],
-        settings=["operations", "seasons"],
-    ),
-    Stage(ACREAGE, "acreage", code=["gold/acreage.py"], inputs=[Input(OPERATIONS), Input(BOUNDARIES)]),
+    Stage(OPERATIONS, "operations", inputs=[Input(FIXES), Input(BOUNDARIES)], settings=["operations", "seasons"]),
+    Stage(ACREAGE, "acreage", inputs=[Input(OPERATIONS), Input(BOUNDARIES)]),
     Stage(
         MEASUREMENTS,
         "measurements",
-        code=["silver/anchoring.py", "silver/measurement_settling.py"],
         inputs=[_validated("measurement"), Input(BOUNDARIES)],
         settings=["anchoring", "measurements"],
     ),
     Stage(
         DEVICE_HEALTH,
         "device_health",
-        code=["gold/device_health.py"],
         inputs=[Input(VALIDATED, pl.col("kind").is_in(["telemetry", "measurement"])), Input(FIXES)],
     ),
     *HERD_STAGES,
-    Stage(DELIVERIES, "deliveries", code=[], actions=["deliver"]),  # When every record has its fate.
+    Stage(DELIVERIES, "deliveries", actions=["deliver"]),  # When every record has its fate.
     Stage(
         OPERATION_WEATHER,
         "weather",
-        code=["gold/weather.py"],
         inputs=[Input(OPERATIONS)],
         enabled=lambda settings: settings.weather.enabled,
         can_wait=True,

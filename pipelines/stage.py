@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from importlib import import_module
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import polars as pl
@@ -15,11 +14,10 @@ from ..conf.settings import Settings
 from ..registry.freshness import Input, Staleness, Target, code_fingerprint, fingerprint
 from ..storage.store import Mapped, Store
 from ..storage.tables import Among, Table
+from .own_source import PACKAGE, reached_from
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
-
-PACKAGE = Path(__file__).parent.parent
 
 
 @dataclass(frozen=True)
@@ -82,8 +80,6 @@ class Stage:
     table: Table
     module: str
     """In `pipelines/stages`; its `build` is imported only when the stage runs."""
-    code: Sequence[str]
-    """Patterns for the other source files that decide its result."""
     inputs: Sequence[Input] = ()
     actions: Sequence[str] = ()
     settings: Sequence[str] = ()
@@ -92,9 +88,7 @@ class Stage:
     """Nothing reads it, so when it fails it stays stale and the refresh goes on."""
 
     def target(self, settings: Settings) -> Target:
-        files = [
-            file for pattern in (f"pipelines/stages/{self.module}.py", *self.code) for file in PACKAGE.glob(pattern)
-        ]
+        files = reached_from([PACKAGE / "pipelines" / "stages" / f"{self.module}.py"])
         fingerprints = {"its code": code_fingerprint(files)} | settings_fingerprints(settings, self.settings)
         return Target(self.table.name, self.inputs, fingerprints, self.actions)
 

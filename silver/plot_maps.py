@@ -14,7 +14,7 @@ from ..registry.experiments import Attachment
 from .outlines import placed
 from .readers import geoparquet, vector
 from .readers.cells import folded
-from .readers.features import _as_text
+from .readers.features import as_text
 from .readers.sheets import read_sheet
 from .records import Document, UnreadableError
 
@@ -98,7 +98,7 @@ def _as_named_text(rows: pl.DataFrame) -> pl.DataFrame:
     for place, column in enumerate(rows, start=1):
         name = re.sub(r"\W+", "_", column.name.lower()).strip("_") or f"column_{place}"
         columns[f"{name}_{place}" if name in (*columns, "geometry") else name] = _without_decimals(
-            _as_text(column).str.normalize()
+            as_text(column).str.normalize()
         )
     return pl.DataFrame(columns)
 

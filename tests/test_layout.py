@@ -5,6 +5,8 @@ import sys
 import tomllib
 from pathlib import Path
 
+from acrelake.pipelines.own_source import PACKAGE, reached_from
+
 ROOT = Path(__file__).parent.parent
 PACKAGES = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
 TOP_DOWN = ["experiment_templates", "gold", "silver", "bronze", "registry", "storage", "conf"]
@@ -41,6 +43,17 @@ def test_the_command_line_starts_without_the_heavy_libraries():
     heavy = {"pyspark", "pandas", "pandera", "shapely", "scipy"}
     script = f"import sys, acrelake.pipelines.cli; print(*{heavy} & set(sys.modules))"
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout == "\n"
+
+
+def test_a_stages_code_is_what_it_imports_and_the_data_that_reads():
+    def reached(stage):
+        files = reached_from([PACKAGE / "pipelines" / "stages" / f"{stage}.py"])
+        return {file.relative_to(PACKAGE).as_posix() for file in files}
+
+    assert {"silver/readers/isoxml/timelog.py", "silver/crs.py", "conf/units.yml"} <= reached("validated")
+    assert any(name.startswith("conf/vendors/") for name in reached("validated"))
+    assert {"gold/outline.py", "conf/crops.yml"} <= reached("operations")
+    assert not any(name.startswith(("storage/", "gold/herd/")) for name in reached("operations"))
 
 
 def test_the_table_reference_is_current():

@@ -21,9 +21,11 @@ from making import F, a_pass, write_fields, write_lines
 from tenacity import retry, stop_after_delay, wait_fixed
 
 from acrelake import AcrelakeError, Lake
+from acrelake.report.exports import export
 from acrelake.storage.catalog import CatalogStore
 from acrelake.storage.jars import cache_folder
 from acrelake.storage.metastore import grants_to_make
+from acrelake.storage.objects import ObjectPath
 from acrelake.storage.tables import Among, Column, Table, View
 
 ODD = ["<script>alert(1)</script>", "=1+1", "x'; DROP TABLE y; --", "a\\", "${env:HOME}", "gold.notes", '"']
@@ -152,6 +154,19 @@ def test_an_address_that_is_no_lake_is_refused_without_being_repeated(address):
 def test_a_bucket_that_is_not_there_is_one_sentence(s3, tmp_path):
     with pytest.raises(AcrelakeError, match="check that the bucket exists"):
         Lake("s3://absent/lake").ingest(write_fields(tmp_path / "f.geojson", F=F), refresh=False)
+
+
+def test_an_export_to_a_bucket_arrives_whole_or_not_at_all(s3):
+    def failing():
+        yield pl.DataFrame({"n": [1]})
+        raise OSError("cut off")
+
+    target = f"{s3}/out/rows.csv"
+    with pytest.raises(OSError, match="cut off"):
+        export(failing(), target)
+    assert not ObjectPath.at(target).exists()
+    export([pl.DataFrame({"n": [1]}), pl.DataFrame({"n": [2]})], target)
+    assert ObjectPath.at(target).read_bytes() == b"n\n1\n2\n"
 
 
 def test_grants_follow_the_list_of_readers():
