@@ -1,29 +1,31 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# Two Spark sessions, each taking whole files, since the tests of a file share a lake.
+PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 .PHONY: demo test quick lint benchmark docs
 
-demo: .venv/installed
+demo: .venv/with-spark
 	$(BIN)/acrelake demo
 
-test: .venv/installed
-	$(BIN)/pytest
+test: .venv/with-dev
+	$(PYTEST)
 
-quick: .venv/installed
-	$(BIN)/pytest -m "not slow"
+quick: .venv/with-dev
+	$(PYTEST) -m "not slow"
 
-lint: .venv/installed
+lint: .venv/with-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/pyright
 
-benchmark: .venv/installed
+benchmark: .venv/with-spark
 	$(BIN)/python benchmarks/acreage.py
 
-docs: .venv/installed
+docs: .venv/with-spark
 	$(BIN)/python docs/write_tables.py
 
-.venv/installed: pyproject.toml constraints.txt
-	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev]"
+.venv/with-%: pyproject.toml constraints.txt
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable ".[$*]"
 	touch $@

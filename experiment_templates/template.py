@@ -69,8 +69,3 @@ class Template:
     """Raises if the params and the design do not suit each other. It is called at registration."""
     headline: Callable[[pl.DataFrame], pl.DataFrame] | None = None
     """From its Gold, its rows of `gold.experiment_comparison`."""
-
-
-def beside(file: str, *modules: str) -> list[Path]:
-    """A template's own file, and these modules of its folder."""
-    return [Path(file), *(Path(file).with_name(f"{name}.py") for name in modules)]

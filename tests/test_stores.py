@@ -161,7 +161,7 @@ def test_an_export_to_a_bucket_arrives_whole_or_not_at_all(s3):
         yield pl.DataFrame({"n": [1]})
         raise OSError("cut off")
 
-    target = f"{s3}/out/rows.csv"
+    target = "s3://coop/out/rows.csv"
     with pytest.raises(OSError, match="cut off"):
         export(failing(), target)
     assert not ObjectPath.at(target).exists()
