@@ -13,7 +13,7 @@ from ..registry.tables import BOUNDARIES
 from .template import Run, Template
 
 if TYPE_CHECKING:
-    from pyspark.sql import Column, DataFrame
+    from pyspark.sql import DataFrame
 
 
 class Params(Strict):
@@ -38,27 +38,11 @@ def summarise(events: DataFrame, run: Run) -> DataFrame:
     from ..storage.frames import map_batches
 
     drawn = swaths(map_batches(events.select(*NEEDED), gather, STRETCHES))
-    done = operations(drawn, run.tables[BOUNDARIES.name], run.settings.operations, run.settings.seasons).alias("done")
-    ground = F.col("distance_m") * F.coalesce("width_m", F.lit(1.0))
-
-    def mean(name: str) -> Column:
-        """By ground, so that standing still weighs nothing."""
-        return F.try_divide(F.sum(F.col(name) * ground), F.sum(F.when(F.col(name).isNotNull(), ground)))
-
-    same_work = [F.col(f"done.{name}").eqNullSafe(F.col(f"event.{name}")) for name in WORK]
-    during = F.col("event_at").between(F.col("started_at"), F.col("ended_at"))
-    one_unit = F.size(F.collect_set("rate_unit")) <= 1
-    kept = ("operation_id", *WORK, "season", "started_at", "ended_at", "events", "swept_m2", "covered_m2", "area_note")
-    return (
-        events.alias("event")
-        .join(F.broadcast(done.drop("geometry")), [*same_work, during], "inner")
-        .groupBy(*(f"done.{name}" for name in kept))
-        .agg(
-            (F.first("covered_m2") / ACRE_M2).alias("covered_acres"),
-            F.when(one_unit, mean("application_rate")).alias("mean_rate"),
-            F.when(one_unit, F.max("rate_unit")).otherwise("mixed").alias("rate_unit"),
-            mean("yield_kg_ha").alias("mean_yield_kg_ha"),
-        )
+    done = operations(drawn, run.tables[BOUNDARIES.name], run.settings.operations, run.settings.seasons)
+    return done.select(
+        *("operation_id", *WORK, "season", "started_at", "ended_at", "events", "swept_m2", "covered_m2"),
+        (F.col("covered_m2") / ACRE_M2).alias("covered_acres"),
+        *("area_note", "mean_rate", "rate_unit", "yield_kg_ha", "yield_basis"),
     )
 
 

@@ -106,15 +106,13 @@ def _excel(batches: Batches, path: Path, about: dict[str, Any]) -> None:
                 raise AcrelakeError(
                     f"Excel holds {_EXCEL_ROWS:,} rows of {_EXCEL_CHARACTERS:,} characters a cell; use CSV."
                 )
-            shown = {pl.Date: "yyyy-mm-dd", pl.Datetime: "yyyy-mm-dd hh:mm:ss"}
+            shown: dict[Any, str] = {pl.Date: "yyyy-mm-dd", pl.Datetime: "yyyy-mm-dd hh:mm:ss"}
             if index == 0:
                 sheet.write_row(0, 0, rows.columns, book.add_format({"bold": True}))
                 sheet.freeze_panes(1, 0)
                 for place, column in enumerate(rows):
-                    style = shown.get(column.dtype.base_type())
-                    sheet.set_column(
-                        place, place, max(len(column.name), 18), style and book.add_format({"num_format": style})
-                    )
+                    style = book.add_format({"num_format": shown.get(column.dtype.base_type(), "General")})
+                    sheet.set_column(place, place, max(len(column.name), 18), style)
             for line, row in enumerate(rows.iter_rows(), start=line + 1):  # noqa: B020
                 sheet.write_row(line, 0, row)
 

@@ -13,8 +13,12 @@ COLOURS = {"field": "#d9d6cc", "covered": "#8fbf7f", "skipped": "#d55e00", "over
 _TO_MAP = pyproj.Transformer.from_crs("EPSG:4326", "EPSG:3857", always_xy=True)
 
 
+def _projected(degrees: Any) -> Any:
+    return np.column_stack(_TO_MAP.transform(degrees[:, 0], degrees[:, 1].clip(-85, 85)))
+
+
 def on_map(wkb: pl.Series) -> Any:
-    return shapely.transform(shapely.from_wkb(wkb.to_numpy()), _TO_MAP.transform, interleaved=False)
+    return shapely.transform(shapely.from_wkb(wkb.to_numpy()), _projected)
 
 
 def _rings(wkb: pl.Series, tolerance_m: float) -> dict[str, Any]:
@@ -68,8 +72,8 @@ def field_map(
     )
 
     if held.height:
-        x, y = _TO_MAP.transform(held["longitude"].to_numpy(), held["latitude"].clip(-85, 85).to_numpy())
-        source = ColumnDataSource({"x": np.round(x, 1), "y": np.round(y, 1), "reason": held["reason"].to_list()})
+        x, y = _projected(held.select("longitude", "latitude").to_numpy()).round(1).T
+        source = ColumnDataSource({"x": x.tolist(), "y": y.tolist(), "reason": held["reason"].to_list()})
         points = plot.scatter(source=source, size=5, color=COLOURS["held"], alpha=0.7)
         plot.add_tools(HoverTool(renderers=[points], tooltips=[("Held", "@reason")], visible=False))
     if fields.height:  # A fix that is held for being far away must not set the scale.

@@ -58,9 +58,9 @@ def overlaps(store: Store, season: int) -> pl.DataFrame:
     newest = jobs.sort("last", *_KEY, descending=True).filter(pl.col("events").cum_sum() <= OVERLAP_EVENTS)
     days = changes.slices(store, FIXES).join(newest, on=_KEY).filter(pl.col("day").is_between("first", "last"))
     wanted = partial(_stretches_of, days=days.select("day", *_KEY).unique())
-    parts = store.summarise(FIXES, Among("shard", set(days["shard"])), wanted, STRETCHES).drop_nulls("fixes")
-    (drawn,) = draw_swaths(parts.group_by(STRETCH).agg("fixes"))
-    fields = drawn.drop_nulls("swath").group_by(_KEY).agg("swath", "pass_id")
+    parts = store.summarise(FIXES, Among("shard", set(days["shard"])), wanted, STRETCHES, NEEDED)
+    (drawn,) = draw_swaths(parts.group_by(STRETCH).agg(pl.col("fixes", "patches").drop_nulls()))
+    fields = drawn.drop_nulls("swath").group_by(_KEY).agg("swath", pl.col("pass_id").fill_null(0))
     twice = [_twice(swaths, np.array(passes)) for swaths, passes in fields.select("swath", "pass_id").iter_rows()]
     return fields.select(*_KEY, shape=pl.Series(twice, dtype=pl.Binary))
 
@@ -72,7 +72,7 @@ def _simplified(operations: pl.DataFrame, metres: float) -> Iterator[pl.DataFram
 
 
 def _stretches_of(fixes: pl.DataFrame, days: pl.DataFrame) -> Iterator[pl.DataFrame]:
-    return gather(fixes.select(NEEDED).join(days, on=days.columns, how="semi", maintain_order="left"))
+    return gather(fixes.join(days, on=days.columns, how="semi", maintain_order="left"))
 
 
 def _twice(swaths: list[bytes], passes: Any) -> bytes | None:

@@ -38,7 +38,7 @@ def write_report(lake: Lake, target: str, season: int | None) -> None:
         raise AcrelakeError(
             f"The lake has no work in {season}; its seasons are {', '.join(map(str, seasons)) or 'none'}."
         )
-    season = season or max(seasons, default=datetime.now(UTC).year)
+    season = int(season or max(seasons, default=datetime.now(UTC).year))
     acreage = acreage.filter(season=season).sort("zone_id", "operation_type")
     totals = _totals(acreage)
     shown = totals["operation_type"][0] if totals.height else None

@@ -15,6 +15,7 @@ from .outlines import placed
 from .readers import geoparquet, vector
 from .readers.cells import folded
 from .readers.features import as_text
+from .readers.layers import Layer
 from .readers.sheets import read_sheet
 from .records import Document, UnreadableError
 
@@ -63,7 +64,7 @@ def _plot_map(document: Document, given: Attachment) -> pl.DataFrame:
     )
 
 
-def _layers(document: Document) -> list[vector.Layer]:
+def _layers(document: Document) -> list[Layer]:
     if not geoparquet.READER.recognises(document.name, document.head):
         return list(vector.layers(document))
     import geopandas
@@ -73,7 +74,7 @@ def _layers(document: Document) -> list[vector.Layer]:
     except ValueError as error:
         raise UnreadableError(f"it is not GeoParquet ({str(error).splitlines()[0]})") from None
     attributes, geometry = pl.from_pandas(plots.drop(columns=plots.geometry.name)), pl.Series(plots.geometry.to_wkb())
-    return [vector.Layer(document.name, attributes, geometry, plots.crs and plots.crs.to_wkt(), False)]
+    return [Layer(document.name, attributes, geometry, plots.crs and plots.crs.to_wkt(), False)]
 
 
 def _refuse_overlaps(ids: pl.Series, outlines: list[bytes]) -> None:

@@ -98,8 +98,10 @@ class CatalogStore:
     def map_rows(self, table: Table, scope: Scope, columns: Sequence[str], step: Step) -> Mapped:
         return Mapped(self.frame(table, scope).select(*columns), lambda rows: step(_typed(rows, table)))
 
-    def summarise(self, table: Table, scope: Scope, step: Step, output: Table) -> pl.DataFrame:
-        rows = within(self._read(table), scope)
+    def summarise(
+        self, table: Table, scope: Scope, step: Step, output: Table, columns: Sequence[str] | None = None
+    ) -> pl.DataFrame:
+        rows = within(self._read(table), scope).select(*columns or ["*"])
         return output.conform(to_polars(map_batches(rows, lambda batch: step(_typed(batch, table)), output)))
 
     def sql(self, query: str, relations: Sequence[Table | View]) -> pl.DataFrame:

@@ -96,8 +96,10 @@ class DeltaLake(ABC, Generic[P]):
 
         return Mapped(self._listed(self._holding(table, scope)), read)
 
-    def summarise(self, table: Table, scope: Scope, step: Step, output: Table) -> pl.DataFrame:
-        batches = read_each(table, self._holding(table, scope), matches(scope))
+    def summarise(
+        self, table: Table, scope: Scope, step: Step, output: Table, columns: Sequence[str] | None = None
+    ) -> pl.DataFrame:
+        batches = read_each(table, self._holding(table, scope), matches(scope), columns)
         return pl.concat([output.of([]), *(output.conform(rows) for batch in batches for rows in step(batch))])
 
     def sql(self, query: str, relations: Sequence[Table | View]) -> pl.DataFrame:

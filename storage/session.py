@@ -107,6 +107,7 @@ def _runtimes() -> SparkSession | None:
 def _launch(settings: SparkSettings, log_file: Path) -> SparkSession:
     import pyspark
     from pyspark.java_gateway import launch_gateway
+    from pyspark.logger import PySparkLogger
     from pyspark.sql import SparkSession
 
     java = find_java()
@@ -136,6 +137,8 @@ def _launch(settings: SparkSettings, log_file: Path) -> SparkSession:
     }
     properties = pyspark.SparkConf(loadDefaults=False).setAll(list((conf | settings.conf).items()))
     log_file.parent.mkdir(parents=True, exist_ok=True)
+    for name in ("DataFrameQueryContextLogger", "SQLQueryContextLogger"):  # They print what is also raised.
+        PySparkLogger.getLogger(name).disabled = True
     with log_file.open("a") as noise:
         try:
             gateway: Any = launch_gateway(properties, {"stdout": noise, "stderr": noise})
@@ -150,8 +153,9 @@ def _launch(settings: SparkSettings, log_file: Path) -> SparkSession:
 def _keep_archive(spark: SparkSession, jvm: subprocess.Popen[bytes], draft: Path, archive: Path) -> None:
     """The JVM writes its archive as it exits; only a finished one may get the name that others load."""
     context = spark.sparkContext
-    if context._jsc is None or len(context.statusTracker().getJobIdsForGroup()) < _JOBS_WORTH_ARCHIVING:
-        context.stop()
+    jobs = 0 if context._jsc is None else len(context.statusTracker().getJobIdsForGroup())
+    context.stop()
+    if jobs < _JOBS_WORTH_ARCHIVING:
         jvm.kill()
         return
     log.info("Saving Spark's classes for a quicker start (once)")

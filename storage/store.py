@@ -101,7 +101,9 @@ class Store(Protocol):
         """What an Arrow function makes of a table's rows, on the executors. Batches are cut anywhere."""
         ...
 
-    def summarise(self, table: Table, scope: Scope, step: Step, output: Table) -> pl.DataFrame:
+    def summarise(
+        self, table: Table, scope: Scope, step: Step, output: Table, columns: Sequence[str] | None = None
+    ) -> pl.DataFrame:
         """The same, brought to the driver, for a function that gives few rows."""
         ...
 

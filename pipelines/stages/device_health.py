@@ -1,7 +1,7 @@
 """`gold.device_health`, for the shards of Silver that have new records or whose records met another fate."""
 
 from collections.abc import Iterator
-from functools import partial, reduce
+from functools import partial
 
 import polars as pl
 
@@ -10,7 +10,6 @@ from ...gold.platform_tables import DEVICE_HEALTH
 from ...registry import readings
 from ...silver.measurement_tables import MEASUREMENTS, SET_ASIDE
 from ...silver.tables import FIXES, VALIDATED
-from ...storage.frames import to_polars
 from ..stage import Output, Work
 
 _SOURCES = (
@@ -25,15 +24,12 @@ def build(work: Work) -> Iterator[Output]:
     store, scope = work.store, work.scope("shard", [*work.changed(VALIDATED)["shard"], *work.changed(FIXES)["shard"]])
     kinds = set(store.rows(VALIDATED, scope, ["kind"])["kind"])
     parts = [
-        store.map_rows(
-            table, scope, [name for name in (*_READ, time) if name in table.names], partial(tally, kind=kind, time=time)
-        ).as_frame(TALLIES)
+        store.summarise(table, scope, partial(tally, kind=kind, time=time), TALLIES, columns)
         for table, kind, time in _SOURCES
         if kind in kinds
+        for columns in [[name for name in (*_READ, time) if name in table.names]]
     ]
-    tallies = (
-        TALLIES.conform(to_polars(reduce(lambda one, other: one.union(other), parts))) if parts else TALLIES.of([])
-    )
+    tallies = pl.concat([TALLIES.of([]), *parts])
     arrivals = pl.DataFrame(
         [(each.reading, each.received_at) for each in readings.numbered(store, set(tallies["reading"]))],
         schema={"reading": pl.Int64, "received_at": pl.Datetime("us", "UTC")},
