@@ -4,7 +4,7 @@ import polars as pl
 
 from ..gold.herd.tables import ALERTS, ANIMAL_DAYS, HERD_DAYS, SENSOR_DAYS
 from ..registry.freshness import Input
-from ..silver.herd.tables import KIND, OBSERVATIONS, RESUBMISSIONS, SUBMISSIONS
+from ..silver.herd.tables import KIND, NAMESAKES, OBSERVATIONS, RESUBMISSIONS, SUBMISSIONS
 from ..silver.references import REFERENCES
 from ..silver.references.declaration import REFERENCE_ROWS
 from ..silver.references.herd import ANIMALS, ASSIGNMENTS, LOCATIONS
@@ -23,8 +23,12 @@ HERD_STAGES = (
         SUBMISSIONS, "submissions", inputs=[_PIECES, *(Input(each.table) for each in (ANIMALS, ASSIGNMENTS, LOCATIONS))]
     ),
     Stage(RESUBMISSIONS, "resubmissions", inputs=[Input(SUBMISSIONS)]),
+    Stage(NAMESAKES, "namesakes", inputs=[Input(SUBMISSIONS), Input(RESUBMISSIONS)]),
     Stage(
-        OBSERVATIONS, "observations", inputs=[_PIECES, Input(SUBMISSIONS), Input(RESUBMISSIONS)], settings=["metrics"]
+        OBSERVATIONS,
+        "observations",
+        inputs=[_PIECES, Input(SUBMISSIONS), Input(RESUBMISSIONS), Input(NAMESAKES)],
+        settings=["metrics"],
     ),
     Stage(
         SENSOR_DAYS,
@@ -37,7 +41,7 @@ HERD_STAGES = (
     Stage(
         ALERTS,
         "alerts",
-        inputs=[Input(ANIMAL_DAYS), Input(SENSOR_DAYS), Input(ANIMALS.table)],
+        inputs=[Input(ANIMAL_DAYS), Input(SENSOR_DAYS), Input(ANIMALS.table), Input(NAMESAKES)],
         settings=["herd.alerts"],
     ),
 )

@@ -8,6 +8,8 @@ import polars as pl
 from ..conf.errors import AcrelakeError
 from ..conf.settings import Settings
 from ..gold.herd.tables import ALERTS, ANIMAL_DAYS, HERD_DAYS
+from ..silver.herd.namesakes import told_apart, with_entry
+from ..silver.herd.tables import NAMESAKES
 from ..silver.references.herd import ANIMALS
 from ..storage.store import Store
 from ..storage.tables import Among
@@ -59,8 +61,8 @@ def morning_list(store: Store, settings: Settings, day: date | str | None = None
     day = _newest_day(store) if day is None else _as_date(day)
     scope = Among("day", [day] if day else [])
     judged = store.rows(ANIMAL_DAYS, scope).group_by("animal_id").agg(new=pl.col("z_score").is_null().all())
-    names = store.rows(ANIMALS.table, columns=["animal_id", "name"])
-    alerts = store.rows(ALERTS, scope).join(names, on="animal_id", how="left")
+    animals = told_apart(store.rows(ANIMALS.table), store.rows(NAMESAKES))
+    alerts = with_entry(store.rows(ALERTS, scope), animals, "name")
     ranked = alerts.sort("score", "animal_id", "rule", descending=[True, False, False])
     return MorningList(day, ranked, judged.height, int(judged["new"].sum()), quiet_barns(store, settings))
 

@@ -10,6 +10,7 @@ from acrelake.conf.settings import load_settings
 from acrelake.gold.herd.alerts import alerts
 from acrelake.gold.herd.baselines import animal_days
 from acrelake.gold.herd.days import sensor_days
+from acrelake.silver.herd.namesakes import namesakes
 from acrelake.silver.herd.register import Register
 from acrelake.silver.herd.settling import hours
 from acrelake.silver.references.herd import ANIMALS, ASSIGNMENTS, LOCATIONS
@@ -50,7 +51,11 @@ def observed(read, register=NO_REGISTER):
     """The hours of what `making.read` gave."""
     days = read.validated.filter(kind="observation", state="sound").partition_by("day", as_dict=True)
     again = pl.DataFrame(schema=_NOTHING_AGAIN)
-    settled = [hours(unpack(own["body"]), again, day, register, SETTINGS.metrics) for (day,), own in days.items()]
+    placed = register.place(read.sound("observation")).filter(pl.col("unknown").is_null())
+    names = namesakes(placed.select("animal_id", "animal_scheme", "location_id").unique())
+    settled = [
+        hours(unpack(own["body"]), again, day, register, names, SETTINGS.metrics) for (day,), own in days.items()
+    ]
     return pl.concat(settled).sort("animal_id", "metric", "hour_start")
 
 

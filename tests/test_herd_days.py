@@ -82,7 +82,7 @@ def test_a_dead_collar_is_named_each_day_until_she_leaves():
         (4, 2.75),
         (5, 3.75),
     ]
-    sold = {"animal_id": "daisy", "left_on": "2025-05-03"}
+    sold = {"animal_id": "daisy", "location_id": "barn", "left_on": "2025-05-03"}
     assert gold(*herd, animals=[sold])[1]["day"].to_list() == [date(2025, 5, 2)]
 
 

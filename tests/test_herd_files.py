@@ -104,7 +104,7 @@ QUARTERS = [f"2025-05-01T00:{minute:02}:00Z" for minute in (0, 15, 30, 45)]
             + [f"7,{at},{each}" for at in QUARTERS for each in ("StepCount,10", "rumination,7.5")],
             {},
         ),
-        (["animal_id,date,hour,step_count,rumination_minutes", "7,2025-05-01,0,40,30"], {"timezone": "UTC"}),
+        (["animal_id,date,hour,step_count,rumination_minutes", "7.0,2025-05-01,0,40,30"], {"timezone": "UTC"}),
         (
             ["Kuh,Zeit,S,W"] + [f"7,{at},10,450" for at in QUARTERS],
             {
@@ -192,3 +192,43 @@ def test_a_real_pedometer_export_needs_no_flags_and_sums_plainly(real):
     plain = minutes.groupby(local.dt.tz_convert("UTC").dt.date).Steps.sum()
     whole = gold(observed(found))[0].filter(metric="StepCount", coverage=1, animal_id="50001964")
     assert dict(whole.select("day", "value").rows()) == plain[date(2020, 5, 1) : date(2020, 5, 15)].to_dict()
+
+
+@pytest.mark.parametrize("step", [10, 30, 60])
+@pytest.mark.parametrize("order", [1, -1])
+def test_the_order_of_rows_settles_the_hour_that_autumn_repeats(tmp_path, step, order):
+    times = pd.date_range("2025-10-25 22:00", "2025-10-26 03:59", freq=f"{step}min", tz="UTC")
+    lines = [
+        f"{cow},{at.tz_convert('Europe/Berlin'):%Y-%m-%d %H:%M},{at.hour},{1 if at.hour else ''}"
+        for at in times[::order]
+        for cow in (7, 8)
+    ]
+    found = read(write_lines(tmp_path / "a.csv", ["cow,time,steps,lying", *lines]), timezone="Europe/Berlin")
+    steps = observed(found).filter(metric="StepCount")
+    assert (found.held.height, steps.height) == (0, 12)
+    assert steps["value"].to_list() == [at.hour * 60 // step for at in steps["hour_start"]]
+
+
+@pytest.mark.parametrize(
+    "clocks", ["01:00 02:00 03:00", "01:30 02:00 02:00 02:30 02:30 03:00", "03:00 02:00 02:00 01:00 04:00"]
+)
+def test_a_repeated_hour_that_order_does_not_settle_is_held(tmp_path, clocks):
+    lines = [f"7,2025-10-26 {clock},{row}" for row, clock in enumerate(clocks.split())]
+    found = read(write_lines(tmp_path / "a.csv", ["cow,time,steps", *lines]), timezone="Europe/Berlin")
+    assert sum("AMBIGUOUS_TIMESTAMP" in each for each in found.reasons) == clocks.count("02:")
+
+
+def test_two_farms_in_one_export_keep_their_own_cows_and_clocks(tmp_path):
+    lines = ["a,UTC,7,2025-05-01 00:00,1", "b,UTC,7,2025-05-01 00:00,2", "c,Europe/Berlin,7,2025-05-01 02:00,3"]
+    found = read(write_lines(tmp_path / "a.csv", ["farm,tz,cow,local time,steps", *lines]), timezone="Asia/Tokyo")
+    hours = observed(found).select("animal_id", "hour_start", "value").rows()
+    assert hours == [("7 (a)", MAY, 1), ("7 (b)", MAY, 2), ("7 (c)", MAY, 3)]
+
+
+@pytest.mark.parametrize(
+    ("clocks", "sums"),
+    [("00:00:01 00:59:58 02:00:02 03:00:00", [1, 1, 1, 1]), ("00:29:58 00:59:58 01:29:58 01:59:58", [2, 2])],
+)
+def test_a_stamp_that_wavers_counts_in_its_own_hour(tmp_path, clocks, sums):
+    lines = [f"7,2025-05-01T{clock}Z,1" for clock in clocks.split()]
+    assert observed(read(write_lines(tmp_path / "a.csv", ["cow,time,steps", *lines])))["value"].to_list() == sums

@@ -21,7 +21,7 @@ def settled(tmp_path):
             file = write_lines(tmp_path / name, ["Collar,Cow,From,To", *lines])
             rows.append(read(file).sound("assignment").with_columns(reading=pl.lit(number, pl.Int64)))
         standing, fates = settle(ASSIGNMENTS, pl.concat(rows))
-        lines = standing.select(pl.concat_str(pl.col(ASSIGNMENTS.names).fill_null(""), separator=",")).to_series()
+        lines = standing.select(pl.concat_str(pl.col(ASSIGNMENTS.names[:4]).fill_null(""), separator=",")).to_series()
         return lines.to_list(), fates.filter(state="held")["detail"].to_list()
 
     return settle_files
@@ -87,9 +87,33 @@ def test_a_collar_changes_cows_at_the_farms_midnight_and_an_end_date_is_included
         locations=LOCATIONS.table.of([{"location_id": "barn", "timezone": "Europe/Berlin"}]),
         animals=ANIMALS.table.of([{"animal_id": cow, "location_id": "barn"} for cow in ("daisy", "bella")]),
         assignments=ASSIGNMENTS.table.of(
-            [dict(zip(ASSIGNMENTS.names, ("c1", *each), strict=True)) for each in periods]
+            [dict(zip(ASSIGNMENTS.names[:4], ("c1", *each), strict=True)) for each in periods]
         ),
     )
     lines = [f"c1,2025-05-0{day}T{hour}:00Z,{day}{hour}" for day in (1, 2) for hour in (21, 22)]
     hours = observed(read(write_lines(tmp_path / "a.csv", ["collar,time,steps", *lines])), register)
     assert hours.select("animal_id", "value").rows() == [("bella", 122), ("bella", 221), ("daisy", 121)]
+
+
+@pytest.mark.slow
+def test_a_table_that_is_put_back_stands_again(lake, tmp_path):
+    def ingest(zone):
+        delivery = lake.ingest(write_lines(tmp_path / "farms.csv", ["farm,timezone", f"barn,{zone}"]))
+        return len(delivery.new), lake.table("registry.locations", "polars")["timezone"].item()
+
+    zones = ["Europe/Berlin", "Europe/London", "Europe/Berlin", "Europe/Berlin"]
+    assert [ingest(zone) for zone in zones] == list(zip([1, 1, 1, 0], zones, strict=True))
+
+
+@pytest.mark.parametrize("header", ["fitted_on,removed_on", "starts_at,ends_at", "Date On,Date Off", "from_ts,to_ts"])
+def test_a_period_is_found_however_it_is_headed_and_may_be_left_open(tmp_path, header):
+    lines = [f"c{row},7,a,2025-05-01,{end}" for row, end in enumerate(["2025-06-01", "present", "9999-12-31", "soon"])]
+    found = read(write_lines(tmp_path / "a.csv", [f"collar,cow,farm,{header}", *lines]))
+    assert found.sound("assignment")["assigned_to"].to_list() == ["2025-06-01", None, None]
+    assert found.reasons == [["INVALID_TIMESTAMP"]]
+
+
+@pytest.mark.parametrize("header", ["iana_timezone,day_starts_at_hour", "tz name,Farm day start (local)"])
+def test_a_farms_clock_is_found_however_it_is_headed(tmp_path, header):
+    found = read(write_lines(tmp_path / "a.csv", [f"farm,{header}", "a,Europe/Berlin,4"]))
+    assert found.sound("location").select("timezone", "day_start_hour").rows() == [("Europe/Berlin", 4)]

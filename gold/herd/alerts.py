@@ -5,6 +5,7 @@ from datetime import timedelta
 import polars as pl
 
 from ...conf.herd import RUMINATION, STEPS, TEMPERATURE, AlertRules
+from ...silver.herd.namesakes import with_entry
 from ...silver.references.declaration import moment
 from .tables import ALERTS
 
@@ -91,11 +92,12 @@ def _silence(sensors: pl.DataFrame, animals: pl.DataFrame, rules: AlertRules) ->
     missed = pl.when(day == pl.col("last_day"), pl.col("was_there")).then(
         pl.col("herd_hours") - pl.col("hours_present")
     )
-    gone = animals.select("animal_id", left_on=moment("left_on").dt.date())
+    gone = animals.with_columns(left_on=moment("left_on").dt.date())
     silent = (
         spread.with_columns(hours=pl.max_horizontal(since, missed))
-        .join(gone, on="animal_id", how="left")
-        .filter(pl.col("hours") > rules.silent_hours, (day < pl.col("left_on")).fill_null(True))
+        .filter(pl.col("hours") > rules.silent_hours)
+        .pipe(with_entry, gone, "left_on")
+        .filter((day < pl.col("left_on")).fill_null(True))
     )
     return silent.group_by("animal_id", "day").agg(
         pl.min("location_id"),

@@ -5,6 +5,8 @@ from functools import partial
 
 from ...gold.herd.alerts import alerts
 from ...gold.herd.tables import ALERTS, ANIMAL_DAYS, SENSOR_DAYS
+from ...silver.herd.namesakes import told_apart
+from ...silver.herd.tables import NAMESAKES
 from ...silver.references.herd import ANIMALS
 from ..regrouping import Source, daily
 from ..stage import Output, Work
@@ -12,6 +14,8 @@ from ..stage import Output, Work
 
 def build(work: Work) -> Iterator[Output]:
     rules = work.settings.herd.alerts
-    make = partial(alerts, animals=work.store.rows(ANIMALS.table), rules=rules)
+    make = partial(alerts, animals=told_apart(work.store.rows(ANIMALS.table), work.store.rows(NAMESAKES)), rules=rules)
     sources = [Source(ANIMAL_DAYS), Source(SENSOR_DAYS, back=rules.silent_days)]
-    yield daily(work, ALERTS, sources, make, everything=bool(work.changed(ANIMALS.table).height))
+    yield daily(
+        work, ALERTS, sources, make, everything=any(work.changed(each).height for each in (ANIMALS.table, NAMESAKES))
+    )

@@ -59,8 +59,10 @@ def _days_affected(work: Work, register: Register) -> set[date]:
         if all_devices or animals.height
         else pl.col("device_id").is_in(worn["device_id"].implode()),
     )
-    return set(
-        work.store.summarise(SUBMISSIONS, None, lambda rows: [rows.filter(affected).select("day").unique()], _DAYS)[
-            "day"
-        ]
-    )
+    return days_with(work, affected)
+
+
+def days_with(work: Work, condition: pl.Expr) -> set[date]:
+    """The days that have such a submission."""
+    found = work.store.summarise(SUBMISSIONS, None, lambda rows: [rows.filter(condition).select("day").unique()], _DAYS)
+    return set(found["day"])

@@ -2,7 +2,7 @@
 
 A reader gives a row for each statistic, with `record`, `animal_id` or `device_id`, `location_id`, `metric`, `unit`,
 `start`, `value` and `incomplete`. ICAR rows also have `duration`, `scheme`, `aggregation`, `source`, `source_id`,
-`modified` and `is_deleted`; an export's have `zone`, and `seconds` if a mapping gave the interval.
+`animal_scheme`, `modified` and `is_deleted`; an export's have `zone`, and `seconds` if a mapping gave the interval.
 """
 
 from collections.abc import Iterator, Mapping
@@ -16,11 +16,12 @@ from ..records import Context, Kind, Piece
 from ..rules import Rule, given, keep_given, quoting, sort_out, typed
 from ..times import UTC_TIME, time_rules, with_utc
 from .hashing import statistic_hashes
+from .repeated_hour import SERIES, with_repeated_hour
 from .roll_up import DIP_REACH, HOUR_S
 from .tables import KIND
 
 STATISTIC = ("metric", "start", "seconds", "value", "incomplete")
-_RECORD = ("source", "source_id", "modified_at", "is_deleted", "animal_id", "device_id", "location_id")
+_RECORD = ("source", "source_id", "modified_at", "is_deleted", "animal_id", "animal_scheme", "device_id", "location_id")
 _BURST = 4
 _AN_HOUR = ("PT1H", "PT60M", "PT3600S", "PT1H0M", "PT1H0M0S", "P0DT1H", "P0DT1H0M0S", "1H")
 
@@ -158,8 +159,8 @@ def _as_resources(rows: pl.DataFrame, context: Context) -> tuple[pl.DataFrame, l
 
 def _as_samples(rows: pl.DataFrame, context: Context) -> tuple[pl.DataFrame, list[Rule]]:
     """Each sample gets its series' interval, and bounds to suit it."""
-    series = ("animal", "device_id", "metric")
-    rows = rows.sort(*series, "start")
+    series = SERIES
+    rows = with_repeated_hour(rows, rows["zone"][0]).sort(*series, "start")
     gap = pl.col("start").diff().dt.total_seconds().over(series)
     rows = rows.with_columns(gap=pl.when(gap > 0).then(gap))
     # Dropouts only lengthen gaps, so a low quantile finds the interval.
@@ -168,8 +169,9 @@ def _as_samples(rows: pl.DataFrame, context: Context) -> tuple[pl.DataFrame, lis
         "seconds", pl.when(pl.col("gap").count() >= 3).then(usual).over(series), usual.over("metric"), HOUR_S
     )
     seconds = pl.when(found >= 50).then((found / 60).round() * 60).otherwise(found).cast(pl.Int32)
-    rows = rows.with_columns(
-        seconds=seconds,
+    rows = rows.with_columns(seconds=seconds)
+    rows = rows.with_columns(_steadied().over(series)).with_columns(
+        animal_scheme=pl.lit(None, pl.String),
         source=pl.lit(None, pl.String),
         source_id=pl.lit(None, pl.String),
         modified_at=pl.lit(context.received_at).cast(UTC_TIME),
@@ -191,6 +193,15 @@ def _as_samples(rows: pl.DataFrame, context: Context) -> tuple[pl.DataFrame, lis
     )
     too_long = pl.format("readings are {} minutes apart, and an hour is the most", pl.col("seconds") // 60)
     return rows.sort("record"), [Rule("UNSUPPORTED_DURATION", pl.col("seconds") > HOUR_S, too_long)]
+
+
+def _steadied() -> pl.Expr:
+    """Where stamps waver around the hour, one that is a moment early must not count in the hour before."""
+    start, leeway = pl.col("start"), pl.col("seconds") / 60
+    hour = start.dt.round("1h")
+    late = (start - hour).dt.total_milliseconds() / 1_000
+    wavers = late.is_between(0, leeway, closed="left").any()
+    return pl.when(wavers, late.is_between(-leeway, 0, closed="right")).then(hour).otherwise(start)
 
 
 def pieces(records: pl.DataFrame, settings: Settings) -> Iterator[Piece]:

@@ -9,6 +9,7 @@ import polars as pl
 from ...storage.store import Store
 from ..references.declaration import moment
 from ..references.herd import ANIMALS, ASSIGNMENTS, LOCATIONS
+from .official_ids import IS_OFFICIAL
 
 
 @dataclass(frozen=True)
@@ -23,35 +24,61 @@ class Register:
 
     def place(self, records: pl.DataFrame) -> pl.DataFrame:
         """Fill in `animal_id` and `location_id`. `unknown` says why a record has no animal, and is else null."""
-        animal, device = pl.col("animal_id"), pl.col("device_id")
+        animal, device, location = pl.col("animal_id"), pl.col("device_id"), pl.col("location_id")
         if self.assignments.is_empty():
             records = records.with_columns(animal.fill_null(device))
         elif records["device_id"].is_not_null().any():
             worn = records.sort("starts_at").join_asof(
                 self._periods(), left_on="starts_at", right_on="since", by="device_id", check_sortedness=False
             )
-            wearer = pl.when((pl.col("starts_at") < pl.col("until")).fill_null(True)).then("wearer")
-            records = worn.with_columns(animal.fill_null(wearer)).select(records.columns)
-        homes = self.animals.select("animal_id", home="location_id")
-        keeps_register = pl.col("location_id").is_in(homes["home"].unique().implode())
+            lasts = (pl.col("starts_at") < pl.col("until")).fill_null(True)
+            on_her = lasts & (animal == pl.col("wearer")).fill_null(True)
+            records = worn.with_columns(
+                animal.fill_null(pl.when(on_her).then("wearer")), location.fill_null(pl.when(on_her).then("worn_at"))
+            ).select(records.columns)
+        named = ["animal_id", "animal_scheme", "location_id"]
+        verdicts = self._judged(records.select(named).unique().with_columns(given=location))
+        placed = records.join(
+            verdicts.rename({"location_id": "placed_at", "given": "location_id"}),
+            on=named,
+            how="left",
+            nulls_equal=True,
+            maintain_order="left",
+        )
         unworn = pl.format("{} is assigned to no animal on {}", device, pl.col("starts_at").dt.date())
-        stranger = pl.format("{} is not in the register of {}", animal, "location_id")
-        why = pl.when(animal.is_null()).then(unworn).when(keeps_register & pl.col("home").is_null()).then(stranger)
+        why = pl.when(animal.is_null()).then(unworn).otherwise("unknown")
         unknown = pl.when(~pl.col("is_deleted")).then(why)
-        placed = records.join(homes, on="animal_id", how="left", maintain_order="left")
-        return placed.with_columns(pl.col("location_id").fill_null(pl.col("home")), unknown=unknown).drop("home")
+        return placed.with_columns(location_id="placed_at", unknown=unknown).drop("placed_at")
+
+    def _judged(self, animals: pl.DataFrame) -> pl.DataFrame:
+        """Each with her location, and why she is `unknown` if she is."""
+        animal, location, homes = pl.col("animal_id"), pl.col("location_id"), pl.col("homes")
+        listed = (homes.list.contains(location) | (IS_OFFICIAL & homes.is_not_null())).fill_null(False)
+        keeps_register = location.is_in(self.animals["location_id"].unique().implode())
+        either = "{} is in the registers of {}; give her location in a column, or as `location_id` with --mapping"
+        why = (
+            pl.when(location.is_null()).then(pl.format(either, animal, homes.list.join(" and ")))
+            .when(keeps_register & ~listed).then(pl.format("{} is not in the register of {}", animal, location))
+        )  # fmt: skip
+        return self._housed(animals).with_columns(unknown=why).drop("homes")
+
+    def _housed(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """Add the `homes` whose registers list her. If there is one, it is her location where none is given."""
+        homes = self.animals.group_by("animal_id").agg(homes=pl.col("location_id").sort())
+        homes = homes.with_columns(home=pl.when(pl.col("homes").list.len() == 1).then(pl.col("homes").list.first()))
+        rows = rows.join(homes, on="animal_id", how="left", maintain_order="left")
+        return rows.with_columns(pl.col("location_id").fill_null(pl.col("home"))).drop("home")
 
     def _periods(self) -> pl.DataFrame:
         """An end given as a date includes that day. If the next period starts then, the join prefers that."""
-        zones = self.animals.join(self.locations, on="location_id").select("animal_id", "timezone")
-        rows = self.assignments.join(zones, on="animal_id", how="left").with_columns(
-            pl.col("timezone").fill_null("UTC")
-        )
+        rows = self._housed(self.assignments).join(self.locations, on="location_id", how="left")
+        rows = rows.with_columns(pl.col("timezone").fill_null("UTC"))
         whole_day = pl.when(pl.col("assigned_to").str.len_chars() == 10).then(timedelta(days=1)).otherwise(timedelta())
         periods = [
             own.select(
                 "device_id",
                 wearer="animal_id",
+                worn_at="location_id",
                 since=_at("assigned_from", moment("assigned_from"), zone),
                 until=_at("assigned_to", moment("assigned_to") + whole_day, zone),
             )

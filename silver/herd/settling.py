@@ -7,6 +7,7 @@ import polars as pl
 
 from ...conf.herd import Metric
 from ..validation import unpack
+from .namesakes import told_apart
 from .register import Register
 from .roll_up import roll_up
 
@@ -27,20 +28,28 @@ def submissions(pieces: pl.DataFrame, register: Register) -> Iterator[pl.DataFra
         )
 
 
-def settle_days(days: pl.DataFrame, register: Register, metrics: Mapping[str, Metric]) -> Iterator[pl.DataFrame]:
+def settle_days(
+    days: pl.DataFrame, register: Register, namesakes: pl.DataFrame, metrics: Mapping[str, Metric]
+) -> Iterator[pl.DataFrame]:
     """`days` has a row for each: its `day`, the `bodies` of its pieces, and its `resubmissions`."""
     for index, day in enumerate(days["day"]):
         row = days.slice(index, 1)
         again = row["resubmissions"].explode().struct.unnest().drop_nulls("reading")
-        yield hours(unpack(row["bodies"].explode()), again, day, register, metrics)
+        yield hours(unpack(row["bodies"].explode()), again, day, register, namesakes, metrics)
 
 
 def hours(
-    records: pl.DataFrame, again: pl.DataFrame, day: date, register: Register, metrics: Mapping[str, Metric]
+    records: pl.DataFrame,
+    again: pl.DataFrame,
+    day: date,
+    register: Register,
+    namesakes: pl.DataFrame,
+    metrics: Mapping[str, Metric],
 ) -> pl.DataFrame:
     """The newest revision of each hour. `again` says of resubmitted records whether each `stands`."""
     records = (
-        register.place(records)
+        told_apart(register.place(records), namesakes)
+        .drop("animal_scheme")
         .join(again, on=["reading", "record"], how="left")
         .filter(pl.col("unknown").is_null(), ~pl.col("discarded"), pl.col("stands").fill_null(True))
         .with_columns(modified_at=pl.coalesce(pl.col("first_modified_at").dt.convert_time_zone("UTC"), "modified_at"))

@@ -6,6 +6,7 @@ KIND = "observation"
 
 ANIMAL = Column("animal_id", "string", "The animal")
 LOCATION = Column("location_id", "string", "Her farm or barn; null where neither the file nor the register says")
+_SCHEME = Column("animal_scheme", "string", "ICAR's `animal.scheme`; null for a row of an export")
 METRIC = Column("metric", "string", "One of the `metrics` settings")
 _ORIGIN = (
     Column("reading", "long", "The document and its flags, as the ledger numbers them"),
@@ -31,7 +32,7 @@ _FATE = (
 SUBMISSIONS = Table(
     "silver.submissions",
     "an ICAR resource or a row of a sensor export that met its contract, on each UTC day that it covers",
-    (*_RESOURCE, ANIMAL, LOCATION, Column("device_id", "string", "Where the file names one"), *_FATE),
+    (*_RESOURCE, ANIMAL, _SCHEME, LOCATION, Column("device_id", "string", "Where the file names one"), *_FATE),
     key="day",
     indexed=("reading",),
     slices=Slices(by=("day",), ignoring=("payload_id", "detail")),
@@ -44,6 +45,13 @@ RESUBMISSIONS = Table(
     key="day",
     indexed=("reading",),
     slices=Slices(by=("day",), ignoring=("payload_id", "detail")),
+)
+
+NAMESAKES = Table(
+    "silver.namesakes",
+    "an animal, as files name her, whose id is also another's",
+    (ANIMAL, _SCHEME, LOCATION, Column("known_as", "string", "Her `animal_id` in `silver.observations` and in Gold")),
+    slices=Slices(by=("animal_id",)),
 )
 
 OBSERVATIONS = Table(

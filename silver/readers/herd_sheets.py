@@ -14,7 +14,7 @@ from ...conf.models import Strict, validated
 from ...conf.settings import load_settings
 from ..herd.tables import KIND
 from ..records import Document, Finding, Note, Reader, Records, UnreadableError
-from ..references.herd import ANIMAL_HEADERS, DEVICE_HEADERS, LOCATION_HEADERS
+from ..references.herd import ANIMAL_HEADERS, DEVICE_HEADERS, LOCATION_HEADERS, tidy_ids
 from ..zones import zone_named
 from .cells import decimal_mark, folded, iso_times
 from .herd_units import in_unit, split_unit
@@ -22,15 +22,29 @@ from .references import header_among
 from .sheets import Sheet, headers_of, read_sheet, text_of
 
 _MOMENTS = ("timestamp", "date time", "start date time", "hour start", "start time", "start", "measured at")
+_OTHER_MOMENTS = (
+    "recorded at",
+    "observed at",
+    "interval start",
+    "period start",
+    "start at",
+    "local time",
+    "time local",
+    "local timestamp",
+    "timestamp local",
+    "local date time",
+    "ts",
+)
 _HEADERS = {
-    "animal": ANIMAL_HEADERS,
+    "animal": (*ANIMAL_HEADERS, "eid"),
     "device": DEVICE_HEADERS,
     "location": LOCATION_HEADERS,
     "date": ("date", "day"),
-    "time": (*_MOMENTS, "recorded at", "observed at", "time", "hour"),
-    "metric": ("metric", "variable", "parameter", "measure", "measurement"),
-    "value": ("value", "reading"),
+    "time": (*_MOMENTS, *_OTHER_MOMENTS, "time", "hour"),
+    "metric": ("metric", "variable", "parameter", "measure", "measurement", "metric name", "metric id", "type"),
+    "value": ("value", "reading", "metric value"),
     "unit": ("unit", "units"),
+    "timezone": ("time zone", "file time zone", "tz"),
 }
 _COULD_BE_AIR = ("temperature", "temp")
 _IN_UTC = re.compile(r"[\s_(\[]*(utc|gmt)[)\]]?$", re.IGNORECASE)
@@ -52,8 +66,11 @@ class HerdMapping(Strict):
     metric: str | None = None
     value: str | None = None
     unit: str | None = None
+    timezone: str | None = None
     metrics: dict[str, str | MappedMetric] = Field(default_factory=dict)
     """By header in a wide file, and by what the metric column says in a long one."""
+    location_id: str | int | None = None
+    """Not a header: the location of rows that name none."""
     interval_minutes: float | None = Field(None, gt=0, le=60)
 
 
@@ -91,7 +108,7 @@ def _recognises(name: str, head: bytes) -> bool:
 
 def is_meant(flags: Flags) -> bool:
     """Whether the flags say that a file holds animals' data, though its header does not."""
-    return bool(flags.animal or (flags.mapping or {}).keys() & {"animal", "metrics"})
+    return bool(flags.animal or (flags.mapping or {}).keys() & {"animal", "metrics", "location_id"})
 
 
 def _titled(sheet: Sheet, names: Sequence[str]) -> str | None:
@@ -122,6 +139,7 @@ def _subjects(sheet: Sheet, columns: Mapping[str, str], document: Document) -> p
         animal_id=said("animal").fill_null(pl.lit(document.flags.animal, pl.String)),
         device_id=said("device"),
         location_id=said("location"),
+        zone=said("timezone"),
     )
     if document.flags.animal and rows["device_id"].drop_nulls().n_unique() > 1 and "animal" not in columns:
         raise UnreadableError("it holds several devices, so --animal cannot be right for all", "AMBIGUOUS_VALUE")
@@ -136,10 +154,12 @@ def _subjects(sheet: Sheet, columns: Mapping[str, str], document: Document) -> p
         clock = times[1].str.replace(r"^(\d\d?)$", "${1}:00")
         has_own_date = clock.str.contains(r"\d[-./]\d+[-./]\d").any() and not clock.str.starts_with("1899").any()
         times = [clock] if has_own_date else [times[0], clock]
-    stated = "UTC" if _IN_UTC.search(times[-1].name) else _titled(sheet, ("time zone", "file time zone"))
-    return rows.with_columns(
+    zones = {name: zone_named(name) for name in rows["zone"].drop_nulls().unique()}
+    stated = pl.col("zone").replace_strict(zones, default=None, return_dtype=pl.String)
+    stated = pl.lit("UTC") if _IN_UTC.search(times[-1].name) else stated
+    return tidy_ids(rows).with_columns(
         start=iso_times(times[0], times[1] if len(times) == 2 else None, document.flags.date_order),
-        zone=pl.lit((stated and zone_named(stated)) or document.flags.timezone, pl.String),
+        zone=stated.fill_null(pl.lit(document.flags.timezone, pl.String)),
     )
 
 
@@ -183,9 +203,9 @@ def _read(document: Document) -> Iterator[Finding]:
         given = pl.col("value").is_not_null()
         statistics = pl.concat(values).filter(given | ~given.any().over("record"))
         seconds = pl.lit(mapping.interval_minutes and mapping.interval_minutes * 60, pl.Float64)
-        yield Records(
-            KIND, _subjects(sheet, columns, document).join(statistics, on="record").with_columns(seconds=seconds)
-        )
+        rows = _subjects(sheet, columns, document).join(statistics, on="record").with_columns(seconds=seconds)
+        location = pl.col("location_id").fill_null(pl.lit(mapping.location_id).cast(pl.String))
+        yield from (Records(KIND, own) for own in rows.with_columns(location).partition_by("zone"))
 
 
 def _unpivoted(sheet: Sheet, meanings: Mapping[str, MappedMetric], mapped: Mapping[str, MappedMetric]) -> pl.DataFrame:

@@ -21,13 +21,13 @@ def _texts(*names: str) -> dict[str, pl.DataType]:
 
 
 _BLOCK_BYTES = 16 << 20
-_IDENTIFIER = pl.Struct(_texts("id"))
+_IDENTIFIER = pl.Struct(_texts("scheme", "id"))
 _STATISTIC = _texts("unit", "aggregation", "startDateTime", "duration", "value", "isIncomplete")
 _RESOURCE = {
-    "location": _IDENTIFIER,
+    "location": pl.Struct(_texts("id")),
     "animal": _IDENTIFIER,
     "meta": pl.Struct(_texts("source", "sourceId", "modified", "isDeleted")),
-    "statistics": pl.List(pl.Struct({"metric": pl.Struct(_texts("scheme", "id")), **_STATISTIC})),
+    "statistics": pl.List(pl.Struct({"metric": _IDENTIFIER, **_STATISTIC})),
 }
 
 
@@ -56,7 +56,8 @@ def _parse(lines: bytes, schema: dict[str, pl.DataType]) -> pl.DataFrame:
 def _recognises(name: str, head: bytes) -> bool:
     text = json_text.text_of(head)
     keys = set(re.findall(r'"(animal|statistics|sourceId|isDeleted)"\s*:', text))
-    return "icarObservationSummary" in text or keys >= {"animal", "statistics"} or keys >= {"sourceId", "isDeleted"}
+    telling = ({"animal", "statistics"}, {"sourceId", "statistics"}, {"sourceId", "isDeleted"})
+    return "icarObservationSummary" in text or any(keys >= each for each in telling)
 
 
 def _is_page(head: bytes) -> bool:
@@ -107,6 +108,7 @@ def read(document: Document) -> Iterator[Finding]:
     meta = pl.col("meta").struct
     names = {
         "animal_id": pl.col("animal").struct["id"],
+        "animal_scheme": pl.col("animal").struct["scheme"],
         "location_id": pl.col("location").struct["id"],
         "source": meta["source"],
         "source_id": meta["sourceId"],

@@ -1,5 +1,6 @@
 """A reference table's reader, and its kind of record."""
 
+import re
 from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import PurePosixPath
@@ -27,6 +28,10 @@ def header_among(headers: Sequence[str], spellings: Sequence[str]) -> str | None
 
 def _columns(reference: Reference, headers: Sequence[str]) -> dict[str, str]:
     found = {name: header_among(headers, (name, *reference.aliases.get(name, ()))) for name in reference.names}
+    for name, hint in reference.hints.items():
+        fitting = [header for header in headers if header not in found.values() and re.search(hint, folded(header))]
+        if found[name] is None and len(fitting) == 1:
+            found[name] = fitting[0]
     return {name: header for name, header in found.items() if header}
 
 
@@ -68,6 +73,7 @@ def _read(reference: Reference, document: Document) -> Iterator[Finding]:
 def _check(reference: Reference, rows: pl.DataFrame, context: Context) -> tuple[pl.DataFrame, pl.DataFrame]:
     rows = keep_given(rows, reference.names)
     rows = reference.tidy(rows) if reference.tidy else rows
+    rows = keep_given(rows, reference.moments)  # Tidying may find that one is left open.
     rows = rows.with_columns(typed(rows, each.name, each.dtype) for each in reference.columns)
     rules = [Rule("MISSING_FIELD", given(name).is_null(), pl.lit(f"{name} is missing")) for name in reference.needed]
     for each in reference.columns:

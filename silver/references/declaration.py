@@ -57,12 +57,16 @@ class Reference:
     telling: tuple[str, ...] = ()
     """A header is recognised by the required columns and, if there are any, one of these."""
     aliases: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    hints: Mapping[str, str] = field(default_factory=dict)
+    """Where no alias fits, a pattern that just one other header has, in lower case and without punctuation."""
     moments: tuple[str, ...] = ()
     """Text columns that hold a date or a time, which are kept in ISO 8601."""
     tidy: Callable[[pl.DataFrame], pl.DataFrame] | None = None
     """Respells cells before they are typed."""
     rules: Sequence[Rule] = ()
     clash: Clash | None = None
+    within: pl.Expr | None = None
+    """Text that must agree too for two rows to have one key, as a farm does for its own number of a cow."""
 
     @property
     def names(self) -> list[str]:

@@ -12,6 +12,7 @@ _NO_CLASHES = pl.DataFrame(schema={"reading": pl.Int64, "record": pl.Int64, "cod
 def settle(reference: Reference, rows: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
     """The rows that stand; and every row with its `state`, `reasons` and `detail`."""
     live = rows.filter(~pl.col("discarded")).sort(_ROW)
+    live = live.with_columns(within=pl.lit("") if reference.within is None else reference.within)
     standing, repeated = live.clear(), [live.select(_ROW).clear()]
     refused = standing.join(_NO_CLASHES, on=_ROW)
     for file in live.partition_by("reading"):
@@ -33,13 +34,15 @@ def settle(reference: Reference, rows: pl.DataFrame) -> tuple[pl.DataFrame, pl.D
         .join(pl.concat(repeated).unique().with_columns(repeated=True), on=_ROW, how="left")
     )
     reasons = pl.when(pl.col("code").is_not_null()).then(pl.concat_list("code"))
-    return standing.sort(reference.key), fates.with_columns(kind=pl.lit(reference.kind), state=state, reasons=reasons)
+    return standing.sort(*reference.key, "within").drop("within"), fates.with_columns(
+        kind=pl.lit(reference.kind), state=state, reasons=reasons
+    )
 
 
 def _admit(reference: Reference, standing: pl.DataFrame, file: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
     """What stands after this file, and its rows that are refused. A refused row corrects nothing."""
     if reference.clash is None:
-        file = file.unique(reference.key, keep="last", maintain_order=True)
+        file = file.unique([*reference.key, "within"], keep="last", maintain_order=True)
         return pl.concat([_surviving(reference, standing, file), file]), file.join(_NO_CLASHES, on=_ROW)
     # Nothing says which of two rows in one file is right, so both are refused.
     own = _clashes(reference, file, file).filter(pl.col("record") > pl.col("record_earlier"))
@@ -59,10 +62,14 @@ def _admit(reference: Reference, standing: pl.DataFrame, file: pl.DataFrame) -> 
 
 def _surviving(reference: Reference, earlier: pl.DataFrame, file: pl.DataFrame) -> pl.DataFrame:
     """The earlier rows that a file neither corrects nor withdraws."""
-    keys = file.select(reference.key).unique().with_columns(restated=True)
-    marked = earlier.join(keys, on=reference.key, how="left").with_columns(pl.col("restated").fill_null(False))
+    key = [*reference.key, "within"]
+    keys = file.select(key).unique().with_columns(restated=True)
+    marked = earlier.join(keys, on=key, how="left").with_columns(pl.col("restated").fill_null(False))
     # A name alone could be that of a file of additions, and shared rows alone could be a coincidence.
-    edited = (pl.col("file_name") == pl.lit(file["file_name"][0])) & (pl.col("restated").mean().over("reading") >= 0.5)
+    listed, own = file.select(pl.struct(reference.key).unique()).to_series(), pl.struct(reference.key)
+    all_moved = own.is_in(listed.implode()).all() & (own.n_unique() == len(listed))
+    alike = ((pl.col("restated").mean() >= 0.5) | all_moved).over("reading")
+    edited = (pl.col("file_name") == pl.lit(file["file_name"][0])) & alike
     kept = marked.filter(~pl.col("restated") & ~edited).drop("restated")
     if reference.clash is None:
         return kept

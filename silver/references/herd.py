@@ -3,12 +3,13 @@
 import polars as pl
 
 from ...storage.tables import Column
+from ..herd.official_ids import LOOKS_OFFICIAL
 from ..rules import Rule, given, quoting
 from ..zones import zone_named
 from .declaration import Clash, Reference, moment
 
 ANIMAL_HEADERS = tuple(
-    f"{noun} {ending}" for ending in ("id", "", "number", "no", "nr") for noun in ("animal", "cow", "ear tag")
+    f"{noun} {ending}" for ending in ("id", "", "number", "no", "nr", "tag") for noun in ("animal", "cow", "ear tag")
 )
 DEVICE_HEADERS = tuple(
     f"{noun} {ending}"
@@ -22,10 +23,18 @@ _LOCATION = Column("location_id", "string", "The farm or barn, as ICAR's `locati
 _ANIMAL = Column("animal_id", "string", "The animal, as ICAR's `animal.id`")
 
 
+def tidy_ids(rows: pl.DataFrame) -> pl.DataFrame:
+    """A column of numbers that has a gap is often saved as `101.0`, which is cow 101."""
+    ids = (name for name in ("animal_id", "device_id", "location_id") if name in rows.schema)
+    return rows.with_columns(pl.col(ids).str.replace(r"^(\d+)\.0$", "${1}"))
+
+
 def _tidy_locations(rows: pl.DataFrame) -> pl.DataFrame:
     zones = {name: zone_named(name) for name in rows["timezone"].drop_nulls().unique()}
     hour = pl.col("day_start_hour").str.replace(r"(?i)^(?:1899-12-3\d )?(\d\d?)(?::00){0,2} *(?:h|am)?$", "${1}")
-    return rows.with_columns(hour, pl.col("timezone").replace_strict(zones, default=None, return_dtype=pl.String))
+    return tidy_ids(rows).with_columns(
+        hour, pl.col("timezone").replace_strict(zones, default=None, return_dtype=pl.String)
+    )
 
 
 LOCATIONS = Reference(
@@ -46,6 +55,7 @@ LOCATIONS = Reference(
         "timezone": ("tz",),
         "day_start_hour": ("day start", "day starts", "day starts at", "start hour", "farm day start", "start of day"),
     },
+    hints={"timezone": r"timezone|^tz|^iana", "day_start_hour": r"day.*(start|begin)|(start|begin).*day"},
     tidy=_tidy_locations,
     rules=(
         Rule(
@@ -79,7 +89,10 @@ ANIMALS = Reference(
         "name": ("animal name", "cow name"),
         "left_on": ("left", "exit date", "sold on", "cull date"),
     },
+    hints={"left_on": r"^(date)?(left|sold|culled|exit(ed)?|died)(on|at|date)?$"},
     moments=("left_on",),
+    tidy=tidy_ids,
+    within=pl.when(LOOKS_OFFICIAL).then(pl.lit("")).otherwise("location_id"),
 )
 
 
@@ -87,7 +100,19 @@ def _runs_past(end: str, start: str) -> pl.Expr:
     return (moment(end) > moment(start)).fill_null(True)
 
 
-_SAME_ANIMAL = pl.col("animal_id") == pl.col("animal_id_earlier")
+def _spelt(words: str) -> str:
+    return (
+        rf"^(date|time|assign(ed|ment)|valid|effective|worn)?({words})(on|at|date|time|datetime|ts|timestamp|local)?$"
+    )
+
+
+def _tidy_assignments(rows: pl.DataFrame) -> pl.DataFrame:
+    lasts = pl.col("assigned_to").str.contains(r"(?i)^(present|current|ongoing|open|now|null|none|n/?a|-|9999-.*)$")
+    return tidy_ids(rows).with_columns(pl.when(~lasts).then("assigned_to"))
+
+
+_SAME_FARM = (pl.col("location_id") == pl.col("location_id_earlier")).fill_null(True)
+_SAME_ANIMAL = (pl.col("animal_id") == pl.col("animal_id_earlier")) & (_SAME_FARM | LOOKS_OFFICIAL)
 _STARTS = ("from", "start", "start date", "from date", "date from", "valid from", "effective from", "since", "fitted")
 _ENDS = ("to", "end", "end date", "to date", "date to", "valid to", "effective to", "until", "removed", "valid until")
 
@@ -100,16 +125,23 @@ ASSIGNMENTS = Reference(
         _ANIMAL,
         Column("assigned_from", "string", "A date or a time in ISO 8601; with no offset, at the animal's location"),
         Column("assigned_to", "string", "Likewise; empty while it lasts. A date includes that day"),
+        Column("location_id", "string", "Her farm, where several have her number"),
     ),
     key=("device_id", "assigned_from"),
     required=("animal_id",),
     aliases={
         "device_id": DEVICE_HEADERS,
         "animal_id": ANIMAL_HEADERS,
+        "location_id": ("location", "farm id", "farm"),
         "assigned_from": (*_STARTS, "date", "assigned at", "assigned on", "started at", "start at", "start time"),
         "assigned_to": (*_ENDS, "assigned until", "effective until", "removed at", "ended at", "end at", "end time"),
     },
+    hints={
+        "assigned_from": _spelt("from|since|starts?|started|begin|fitted|attached|installed|on"),
+        "assigned_to": _spelt("to|until|ends?|ended|stop|removed|removal|unassigned|detached|off"),
+    },
     moments=("assigned_from", "assigned_to"),
+    tidy=_tidy_assignments,
     rules=(
         Rule("INVALID_VALUE", moment("assigned_to") < moment("assigned_from"), quoting("assigned_to", "is too early")),
     ),
