@@ -21,6 +21,7 @@ from ..registry import audit, readings
 from ..registry.readings import PER_ENTRY, Reading
 from ..silver import documents
 from ..silver.accounts import Accounts
+from ..silver.references.returns import put_back
 from ..storage.store import Store
 from .runner import Ran
 
@@ -99,6 +100,12 @@ def _record(store: Store, arrived: list[Reading]) -> Delivery:
             new[reading.reading] = earlier[each.document_id][reading.reading] = reading
         if standing.reading not in new:
             known[standing.reading] = standing
+    had = {
+        each.document_id: max(earlier[each.document_id].values(), key=lambda r: r.reading) for each in known.values()
+    }
+    for each in put_back(store, arrived, had):
+        new[each.reading] = each
+        known = {number: other for number, other in known.items() if other.document_id != each.document_id}
     if new:
         readings.record(store, "deliver", new.values())
     return Delivery(arrived[0].delivery_id if new else None, list(new.values()), list(known.values()))

@@ -19,7 +19,7 @@ from ..registry import changes, readings
 from ..registry.readings import Reading
 from ..registry.tables import BOUNDARIES
 from ..silver.accounts import FIX_FATES, account_for, of_readings
-from ..silver.herd.tables import OBSERVATIONS, SUBMISSIONS
+from ..silver.herd.tables import NAMESAKES, OBSERVATIONS, SUBMISSIONS
 from ..silver.tables import FIXES, VALIDATED, WORK
 from ..storage.literals import text
 from ..storage.store import Store
@@ -105,7 +105,10 @@ class Tracer:
 
     def _animal(self, name: str) -> Trail:
         """An animal, or a sensor that was on one."""
-        own = f"(animal_id = {text(name)} OR device_id = {text(name)})"
+        namesakes = self._store.rows(NAMESAKES)
+        alike = namesakes.filter((pl.col("animal_id") == name) | (pl.col("known_as") == name))
+        ids = {name, *namesakes.join(alike, on="animal_id", how="semi")["known_as"], *alike["animal_id"]}
+        own = f"(animal_id IN ({', '.join(map(text, sorted(ids)))}) OR device_id = {text(name)})"
         keys = "animal_id, device_id, reading, payload_id"
         sent = self._store.sql(
             f"""SELECT {keys}, state, reasons, count(*) AS records, min(day) AS first_day, max(day) AS last_day
@@ -119,7 +122,7 @@ class Tracer:
             GROUP BY day, {keys} ORDER BY day DESC""",
             [OBSERVATIONS],
         )
-        animals = Among("animal_id", set(sent["animal_id"].drop_nulls()))
+        animals = Among("animal_id", {*sent["animal_id"].drop_nulls(), *hours["animal_id"]})
         days = self._store.rows(ANIMAL_DAYS, animals, ["day", "animal_id", "metric", "quality", "value", "z_score"])
         return {
             "alerts": self._store.rows(ALERTS, animals).sort("day", descending=True),
