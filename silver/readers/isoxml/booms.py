@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from .devices import ANTENNA, CONNECTOR, SECTION, Part, Series
 
 ACTUAL_WIDTH, MAXIMUM_WIDTH, OFFSET_RIGHT, WORK_STATE = 67, 70, 135, 141
-WIDTHS = (ACTUAL_WIDTH, MAXIMUM_WIDTH)
+WIDTHS = (ACTUAL_WIDTH, MAXIMUM_WIDTH, 66, 68)  # Then the setpoint and the default.
 SECTION_STATES = range(161, 177)  # 16 sections each, two bits a section, the leftmost lowest.
 STATES = (WORK_STATE, *SECTION_STATES)
 _ON, _NOT_INSTALLED = 1, 3
@@ -35,10 +35,16 @@ def booms(root: Part) -> list[Boom]:
     for part in parts:
         above = list(part.upward())[1:]
         if part.type == SECTION and above and not any(each.type == SECTION for each in above):
-            sections.setdefault(next((each for each in above if each.logs(*SECTION_STATES)), above[0]), []).append(part)
-    measured = {boom: own for boom, own in sections.items() if all(each.has(*WIDTHS) for each in own)}
+            sections.setdefault(next((each for each in above if each.packs(*SECTION_STATES)), above[0]), []).append(
+                part
+            )
+    measured = {
+        boom: own
+        for boom, own in sections.items()
+        if all(each.has(*WIDTHS) for each in own) and any(each.gives(*WIDTHS) for each in own)
+    }
     if not measured:
-        wide = [part for part in parts if part.has(*WIDTHS)]
+        wide = [part for part in parts if part.gives(*WIDTHS)]
         wide = [part for part in wide if part.logs(ACTUAL_WIDTH)] or wide
         top = [part for part in wide if part.depth == min(each.depth for each in wide)] or [root]
         return [_whole(top[0], root) if len(top) == 1 else _of_sections(top[0].parent or root, top, root)]
@@ -71,26 +77,41 @@ def _packed_states(boom: Part, count: int) -> NDArray[np.int64]:
     return np.column_stack([words[index // 16] >> 2 * (index % 16) & 3 for index in range(min(count, 256))])
 
 
+def _unmeasured_states(boom: Part) -> NDArray[np.int64] | None:
+    """A column for each section of a boom that gives only its whole width."""
+    sections = [part for part in boom.downward() if part.type == SECTION and not part.children]
+    if packer := next((part for part in (*boom.upward(), *boom.downward()) if part.packs(*SECTION_STATES)), None):
+        states = _packed_states(packer, 16 * sum(packer.logs(ddi) for ddi in SECTION_STATES))
+        ever_on = np.flatnonzero((states == _ON).any(axis=0))
+        if len(sections) > 1:
+            return states[:, : len(sections)]
+        # Some devices pad with "off" where they should say "not installed".
+        return states[:, : ever_on[-1] + 1] if len(ever_on) and states[-1, -1] != _NOT_INSTALLED else states
+    if sections and all(each.logs(WORK_STATE) for each in sections):
+        return np.column_stack([_is_on(each) for each in sections]).astype(np.int64)
+    return None
+
+
 def _whole(boom: Part, root: Part) -> Boom:
-    width, working = boom.value(*WIDTHS), _is_on(boom) & _has_started(root)
+    width = boom.value(*WIDTHS) if boom.gives(*WIDTHS) else boom.value()
+    working = _is_on(boom) & _has_started(root)
     reporting = [part for part in root.downward() if part.logs(WORK_STATE)]
     if reporting and not any(part in reporting for part in boom.upward()):
         working &= np.any([_is_on(part) for part in reporting], axis=0)
-    if packer := next((part for part in (*boom.upward(), *boom.downward()) if part.logs(*SECTION_STATES)), None):
-        states = _packed_states(packer, 16 * sum(packer.logs(ddi) for ddi in SECTION_STATES))
+    if (states := _unmeasured_states(boom)) is not None:
         on, installed = (states == _ON).sum(axis=1), (states != _NOT_INSTALLED).sum(axis=1)
         working &= on > 0
-        if not boom.logs(ACTUAL_WIDTH):  # The sections are not described, so they are taken to be equal.
+        if not boom.logs(ACTUAL_WIDTH):  # The sections have no widths, so they are taken to be equal.
             width = width * on / installed.clip(min=1)
     offset = np.nan_to_num(boom.value(OFFSET_RIGHT)) - _antenna_offset(root)
     return _swept(boom, working[:, None], width[:, None], offset[:, None], np.full(len(width), np.nan))
 
 
 def _of_sections(boom: Part, sections: list[Part], root: Part) -> Boom:
-    placed = all(each.has(OFFSET_RIGHT) for each in sections)
+    placed = all(each.has(OFFSET_RIGHT) for each in sections) and not _offsets_are_unset(boom, sections)
     sections = sorted(sections, key=_usual_offset) if placed else sections
     on = np.column_stack([_is_on(each) for each in sections]) & _has_started(root)
-    packers = [next((part for part in each.upward() if part.logs(*SECTION_STATES)), None) for each in sections]
+    packers = [next((part for part in each.upward() if part.packs(*SECTION_STATES)), None) for each in sections]
     for packer in {each for each in packers if each}:
         own = [index for index, each in enumerate(packers) if each is packer][:256]
         on[:, own] &= _packed_states(packer, len(own)) == _ON
@@ -101,7 +122,21 @@ def _of_sections(boom: Part, sections: list[Part], root: Part) -> Boom:
         full = np.nan_to_num(np.fmax.accumulate(widths))
         offsets = full.cumsum(axis=1) - full / 2 - full.sum(axis=1, keepdims=True) / 2
     total = next((part.value(ACTUAL_WIDTH) for part in boom.upward() if part.logs(ACTUAL_WIDTH)), boom.value())
+    if (total > 0).any():  # Else the device does not keep it up.
+        on &= (total != 0)[:, None]
     return _swept(boom, on, widths, offsets - _antenna_offset(root)[:, None], total)
+
+
+def _offsets_are_unset(boom: Part, sections: list[Part]) -> bool:
+    """Sections that are all at 0 lie side by side, unless their boom is too narrow for that."""
+    if any(map(_usual_offset, sections)):
+        return False
+    whole = next((_widest(part) for part in boom.upward() if _widest(part)), np.inf)
+    return sum(map(_widest, sections)) < whole + min(map(_widest, sections)) / 2 + _TOUCHING_MM
+
+
+def _widest(part: Part) -> float:
+    return float(np.nan_to_num(part.value(MAXIMUM_WIDTH, *WIDTHS)).max())
 
 
 def _usual_offset(part: Part) -> float:

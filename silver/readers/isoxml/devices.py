@@ -34,14 +34,22 @@ class Part:
     def has(self, *ddis: int) -> bool:
         return self.logs(*ddis) or any(ddi in self.properties for ddi in ddis)
 
+    def packs(self, *ddis: int) -> bool:
+        """As `logs`, for packed states. All ones says that no section is installed."""
+        return any(self.logs(ddi) and (self.log.logged[ddi, self.id][1] != -1).any() for ddi in ddis)
+
+    def gives(self, *ddis: int) -> bool:
+        """As `has`, but a fixed 0 is a setting that was never made."""
+        return self.logs(*ddis) or any(self.properties.get(ddi) for ddi in ddis)
+
     def value(self, *ddis: int) -> Series:
-        """At each record, the first of these DDIs that has been logged or is a fixed property; else NaN."""
+        """At each record, the first of these DDIs that is logged or fixed, a fixed 0 coming last; else NaN."""
         known = np.full(len(self.log.wall_ms), np.nan)
         for ddi in ddis:
             if self.logs(ddi):
                 known = np.where(np.isnan(known), self.log.series((ddi, self.id)), known)
-            known = np.where(np.isnan(known), self.properties.get(ddi, np.nan), known)
-        return known
+            known = np.where(np.isnan(known), self.properties.get(ddi) or np.nan, known)
+        return np.nan_to_num(known) if 0 in map(self.properties.get, ddis) else known
 
     def upward(self) -> Iterator["Part"]:
         """Itself, then its ancestors."""

@@ -32,10 +32,13 @@ def partfields(data: TaskData) -> Iterator[Finding]:
 
 
 def _outline(rings: list[Element]) -> dict[str, Any]:
-    """A hole may sit in a polygon of its own, so each goes to the shell that it lies in. Rings need not be closed."""
+    """A hole may sit in a polygon of its own, so each goes to the shell that it lies in. Rings need not be closed.
+
+    A ring of one or two points is a recording that was given up.
+    """
     try:
         shells, holes = (
-            [_ring(ring) for ring in rings if ring.get("A") == kind and len(ring)] for kind in (_SHELL, _HOLE)
+            [_ring(ring) for ring in rings if ring.get("A") == kind and len(ring) > 2] for kind in (_SHELL, _HOLE)
         )
     except (ValueError, shapely.errors.GEOSException):
         return {}

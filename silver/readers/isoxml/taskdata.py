@@ -7,6 +7,15 @@ from defusedxml import DefusedXmlException
 from defusedxml.ElementTree import fromstring
 
 from ...records import Document, Finding, Held, UnreadableError
+from ..sheets import text_of
+
+
+def _tree(body: bytes) -> Element:
+    """Terminals write Latin-1 under a UTF-8 declaration, and pad a file with zeros."""
+    try:
+        return fromstring(body.lstrip(b" \r\n\t"))
+    except (ParseError, LookupError):
+        return fromstring(text_of(body).strip("\ufeff\0 \r\n\t"))
 
 
 class TaskData:
@@ -15,7 +24,7 @@ class TaskData:
         self._paths = {PurePosixPath(path).name.upper(): path for path in document.files}
         self.problems: list[Finding] = []
         try:
-            self.root: Element = fromstring(document.body.lstrip(b" \r\n\t"))
+            self.root: Element = _tree(document.body)
         except DefusedXmlException:
             raise UnreadableError("it defines XML entities, which ISOXML never does") from None
         except (ParseError, LookupError, ValueError) as error:
@@ -39,7 +48,7 @@ class TaskData:
 
     def parse(self, path: str) -> Element | None:
         try:
-            return fromstring(self.document.files[path].lstrip(b" \r\n\t"))
+            return _tree(self.document.files[path])
         except (ParseError, LookupError, ValueError):
             return None
 

@@ -14,6 +14,7 @@ from .timelog import Log
 
 _EPOCH = datetime.fromisoformat("1980-01-01")
 _PRACTICE, _YIELD, _FLOW, _YIELD_TOTAL, _MOISTURE = 179, 84, 87, 90, 99
+_NOT_AVAILABLE = 2**31 - 1
 _BY_PRACTICE = {
     1: "fertilize",
     2: "plant",
@@ -44,8 +45,9 @@ def fixes_of(log: Log, task: Element, data: TaskData, first_record: int) -> pl.D
     """A fix is known by its device, its time and its place among records of that time, as it is in a longer export."""
     device, root = _working_device(log, task, data)
     name, lost = device.get("D", "").upper(), np.isnan(log.position.sum(axis=1))
-    position = None if lost.all() else tuple(np.median(log.position[~lost], axis=0).tolist())
-    start = _EPOCH + timedelta(milliseconds=int(log.wall_ms[0]))
+    placed = log.position[~lost & log.position.any(axis=1)]
+    position = tuple(np.median(placed, axis=0).tolist()) if len(placed) else None
+    start = _EPOCH + timedelta(milliseconds=log.start_ms)
     offset, basis = machine_offset(start, _stated_offset(task, start), data.document.flags.timezone, position)
     since_1970 = (_EPOCH - offset - datetime.fromisoformat("1970-01-01")) // timedelta(milliseconds=1)
 
@@ -114,7 +116,8 @@ def _reported(parts: list[Part], ddi: int) -> Series:
     reporting = [part for part in parts if part.logs(ddi)]
     highest = [part.value(ddi) for part in reporting if part.depth == min(each.depth for each in reporting)]
     values = np.array(highest or [parts[0].value()])
-    known, running = values >= 0, values > 0
+    known = (values >= 0) & (values < _NOT_AVAILABLE)
+    running = known & (values > 0)
     return np.where(
         known.any(axis=0), np.where(running, values, 0).sum(axis=0) / running.sum(axis=0).clip(min=1), np.nan
     )

@@ -20,6 +20,7 @@ _POSITION = {"A": "<i4", "B": "<i4", "C": "<i4", "D": "u1", "E": "<u2", "F": "<u
 _PAIR = np.dtype([("index", "u1"), ("value", "<i4")])
 _NO_FIX = 0
 _CLOCK_WAS_SET = 3_653  # Days from 1980 to 1990. A terminal may log before it learns the date.
+_SAME_MACHINE_DEGREES = 4e-5  # About 4 m, which is nearer than a trailer drives.
 _DOUBTED = 10  # Damage shows a little after it starts, so this many records before it are given up too.
 
 
@@ -38,6 +39,11 @@ class Log:
         """How many earlier records have each one's time."""
         counts = pl.DataFrame({"at": self.wall_ms}).select(pl.int_range(pl.len()).over("at"))
         return counts.to_series().to_numpy()
+
+    @property
+    def start_ms(self) -> int:
+        """The first time at which the terminal knew the date."""
+        return int(self.wall_ms[(self.wall_ms > _CLOCK_WAS_SET * DAY_MS).argmax()])
 
     @property
     def instants(self) -> NDArray[np.int64]:
@@ -136,7 +142,7 @@ def _columns(
     logged = {}
     for index, column in enumerate(columns):
         key, own = (int(column.get("A", "0"), 16), column.get("C", "")), order[edges[index] : edges[index + 1]]
-        if constant := column.get("B"):
+        if (constant := column.get("B")) and not len(own):  # Some templates have a 0 where they should be empty.
             logged[key] = np.zeros(1, np.intp), np.array([int(constant)]).astype(np.int32)
         elif len(own) or key not in logged:
             logged[key] = owners[own], pairs["value"][own]
@@ -144,7 +150,7 @@ def _columns(
 
 
 def side_by_side(logs: list[Log]) -> Iterator[Log]:
-    """Join the logs that record the same instants: a template holds only 255 columns."""
+    """Join the logs that one machine wrote at once: a template holds only 255 columns."""
     while logs:
         first, *others = logs
         parallel = [log for log in others if _run_together(first, log)]
@@ -155,17 +161,29 @@ def side_by_side(logs: list[Log]) -> Iterator[Log]:
 def _run_together(one: Log, other: Log) -> bool:
     if one.wall_ms.max() < other.wall_ms.min() or other.wall_ms.max() < one.wall_ms.min():
         return False
+    if not one.logged.keys() & other.logged.keys():  # Each may be written when its own values change.
+        return _keep_together(one, other)
     _, here, there = np.intersect1d(one.instants, other.instants, return_indices=True)
     same_place = np.isclose(one.position[here], other.position[there], rtol=0, atol=1e-6, equal_nan=True).all(axis=1)
     return bool(same_place.sum() > min(len(one.wall_ms), len(other.wall_ms)) / 2)
 
 
+def _keep_together(one: Log, other: Log) -> bool:
+    """Whether two logs were in one place for most of the shorter's time. One with no positions has the other's."""
+    brief, long = sorted((one, other), key=lambda log: np.ptp(log.wall_ms))
+    order = np.argsort(long.wall_ms, kind="stable")
+    there = np.column_stack([np.interp(brief.wall_ms, long.wall_ms[order], axis[order]) for axis in long.position.T])
+    apart = (np.abs(there - brief.position) > _SAME_MACHINE_DEGREES).any(axis=1)
+    during = (brief.wall_ms >= long.wall_ms.min()) & (brief.wall_ms <= long.wall_ms.max())
+    return bool((during & ~apart).mean() > 0.5)
+
+
 def _joined(logs: list[Log]) -> Log:
     instants = np.unique(np.concatenate([log.instants for log in logs]))
-    position, logged = np.empty((len(instants), 2)), {}
+    position, logged = np.full((len(instants), 2), np.nan), {}
     for log in reversed(logs):
         places = instants.searchsorted(log.instants)
-        position[places] = log.position
+        position[places] = np.where(np.isnan(log.position), position[places], log.position)
         for column, (records, values) in log.logged.items():
             order = np.argsort(places[records], kind="stable")
             if len(records) or column not in logged:
