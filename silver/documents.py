@@ -18,6 +18,7 @@ _SIDECARS = {
     ".mif": (".mid",),
     ".gml": (".xsd", ".gfs"),
 }
+_GDB_CATALOG = "a00000001.gdbtable"
 _TASK_DATA = "taskdata.xml"
 _TASK_FILE = re.compile(r"[a-z]{3}\d{5}\.(xml|bin)|linklist\.xml")
 
@@ -49,7 +50,7 @@ def group(files: Sequence[File]) -> list[list[File]]:
         folders[file.place.parent][file.place.name] = file
     documents = []
     for folder, by_name in folders.items():
-        if folder.suffix.lower() == ".gdb":
+        if folder.suffix.lower() == ".gdb" or _GDB_CATALOG in by_name:
             documents.append(sorted(by_name.values(), key=lambda file: file.place.suffix != ".gdbtable"))
             continue
         neighbours = {name.lower(): name for name in by_name}

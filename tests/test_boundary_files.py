@@ -1,6 +1,7 @@
 """Boundaries as people have them, and files that must be refused."""
 
 import json
+import shutil
 import sqlite3
 import zipfile
 
@@ -157,3 +158,36 @@ def test_so_is_one_inside_a_kmz_or_a_database(tmp_path):
 def test_a_path_that_leads_out_of_a_zip_is_refused(tmp_path, member):
     with pytest.raises(AcrelakeError, match="leads out of it"):
         read(zipped(tmp_path / "a.zip", {member: kml()}))
+
+
+@pytest.mark.parametrize(("key", "label"), [("id", "ID_00000"), ("id", "fields.7"), ("FIELD_ID", "1")])
+def test_a_number_that_a_program_gave_two_files_does_not_make_them_one_field(tmp_path, key, label):
+    files = [write_fields(tmp_path / f"{n}.json", id_key=key, **{label: each}) for n, each in enumerate((F, EAST_OF_F))]
+    assert fields_in(*files)["zone_id"].n_unique() == 2
+
+
+def test_a_centre_pivot_drawn_as_an_arc(tmp_path):
+    circle = "<gml:Circle><gml:posList>446000 4650000 446400 4650400 446800 4650000</gml:posList></gml:Circle>"
+    curve = f"<gml:curveMember><gml:Curve><gml:segments>{circle}</gml:segments></gml:Curve></gml:curveMember>"
+    polygon = (
+        f'<gml:Polygon srsName="EPSG:32615"><gml:exterior><gml:Ring>{curve}</gml:Ring></gml:exterior></gml:Polygon>'
+    )
+    (tmp_path / "pivot.gml").write_text(
+        '<FeatureCollection xmlns:gml="http://www.opengis.net/gml/3.2">'
+        f"<featureMember><pivot><outline>{polygon}</outline></pivot></featureMember></FeatureCollection>"
+    )
+    assert read(tmp_path).sound("boundary")["area_m2"].to_list() == [pytest.approx(503_020, rel=2e-4)]
+
+
+@pytest.mark.parametrize("text", [f'name,geom\nHome,"SRID=4326;{F.wkt}"', f"wkt\tname\n{F.wkt}\tHome"])
+def test_wkt_from_postgis_or_in_the_first_column(tmp_path, text):
+    (tmp_path / "fields.txt").write_text(text)
+    found = read(tmp_path, crs=None if "SRID" in text else "EPSG:4326").sound("boundary")
+    assert found.select("name", "area_m2").rows() == [("Home", pytest.approx(F_M2, rel=1e-5))]
+
+
+def test_a_geodatabase_zipped_without_its_folder(tmp_path):
+    fields = geopandas.GeoDataFrame({"zone_id": ["Home"]}, geometry=[F], crs=4326)
+    fields.to_file(tmp_path / "farm.gdb", driver="OpenFileGDB")
+    found = read(shutil.make_archive(tmp_path / "farm", "zip", tmp_path / "farm.gdb"))
+    assert (found.sound("boundary")["source_id"].to_list(), found.reasons) == (["Home"], [])

@@ -10,6 +10,8 @@ _OWN_IDS = (
     *("flik", "csbid", "cluid", "geoid", "inspireid", "localid", "globalid", "guid", "uuid"),
 )
 _GENERIC_IDS = ("id", "fieldno", "fieldnum", "fieldnumber", "fid", "fid1", "objectid")
+# What programs number their features with: `ID_00000` in ArcGIS's KML, `fields.1` from a WFS.
+_NUMBERED = r"^(?i:(pfd|id|fid|kml|feature|placemark|polygon)[-_ ]?|.+\.)?\d+$"
 _NAMES = ("name", "fieldname", "zonename", "field", "fldname", "paddock", "label", "title")
 
 
@@ -39,8 +41,8 @@ def _find_ids(columns: dict[str, pl.Series]) -> tuple[pl.Series, bool] | None:
     for key in (*_OWN_IDS, *_GENERIC_IDS):
         if key in columns and _is_unique(ids := as_text(columns[key])):
             numbers = ids.cast(pl.Int64, strict=False).sort()
-            counts_rows = len(ids) > 1 and numbers[0] in (0, 1) and (numbers.diff().drop_nulls() == 1).all()
-            generic = key in _GENERIC_IDS and ids.str.contains(r"^(?i:pfd-?)?\d+$").all()
+            counts_rows = numbers[0] in (0, 1) and (numbers.diff().drop_nulls() == 1).all()
+            generic = key in _GENERIC_IDS and ids.str.contains(_NUMBERED).all()
             return ids, generic or (counts_rows and not numbers.has_nulls() and key != "zoneid")
     return None
 

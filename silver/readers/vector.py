@@ -6,8 +6,9 @@ import tempfile
 import warnings
 import zipfile
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path, PurePosixPath
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import msgspec
 import polars as pl
@@ -25,13 +26,14 @@ _SUFFIXES = (
     *(".gdbtable", ".tab", ".mif", ".sqlite", ".dxf", ".jml", ".gmt", ".vrt"),
 )
 _WKT = r"(MULTI)?POLYGON ?Z? ?\(\("
+_SRID = r"SRID=(\d+);"  # As PostGIS writes it.
 _SIGNS = {  # The suffix that GDAL needs to see, for content that shows its format.
     r"\ASQLite format 3\x00[\s\S]{52}GP": ".gpkg",
     r"\Afgb": ".fgb",
     r'"type"\s*:\s*"(Feature|FeatureCollection|Polygon|MultiPolygon|Topology)"|"esriGeometryPolygon"': ".json",
     r"<kml\b": ".kml",
     r"opengis\.net/gml": ".gml",
-    rf'\A[^{{<][\s\S]*[";\t|]{_WKT}': ".csv",
+    rf'\A[^{{<][\s\S]*[";\t|\n]{_WKT}': ".csv",
 }
 _WGS84_BY_DEFINITION = ("GeoJSON", "GeoJSONSeq", "TopoJSON")
 # GDAL would follow these to other files and to URLs, or they stand for content that lies there.
@@ -43,6 +45,7 @@ _POINTS_ELSEWHERE = re.compile(
 )
 _NUMBERS_ONLY = (".shp", ".shx", ".dbf", ".gdbtable", ".gdbtablx")
 _OFFLINE = {"GDAL_HTTP_PROXY": "offline://", "GDAL_HTTPS_PROXY": "offline://", "GML_DOWNLOAD_SCHEMA": "NO"}
+_READING = {"SHAPE_RESTORE_SHX": "YES", "OGR_GEOJSON_MAX_OBJ_SIZE": "0", "OGR_ARC_STEPSIZE": "1"}
 
 
 def _suffix_by_content(head: bytes) -> str | None:
@@ -93,17 +96,33 @@ def _text_encoding(document: Document) -> str | None:
     return sheets.encoding_of(b" ".join(re.findall(rb"[\x80-\xff]+", table[int.from_bytes(table[8:10], "little") :])))
 
 
-def _cells_and_wkb(document: Document) -> tuple[pl.DataFrame, pl.Series]:
-    """A table of text with polygons as WKT in one column, whatever that is called."""
+def _wkt_table(document: Document) -> tuple[pl.DataFrame, pl.Series, str | None]:
+    """The cells, WKB and CRS of a table of text with polygons as WKT in one column, whatever that is called."""
     import shapely
 
     sheet = sheets.read_sheet(document)
     if sheet.ragged.height:
         raise UnreadableError(f"row {sheet.ragged.item(0, 0)} has more cells than the header")
     cells = sheet.rows.drop("record")
-    drawn = max(cells, key=lambda column: column.str.contains(f"^{_WKT}").sum())
-    shapes = shapely.from_wkt(drawn.to_numpy(), on_invalid="fix")
-    return cells.drop(drawn.name), pl.Series(shapely.to_wkb(shapes).tolist(), dtype=pl.Binary)
+    drawn = max(cells, key=lambda column: column.str.contains(f"^({_SRID})?{_WKT}").sum())
+    codes = drawn.str.extract(_SRID).drop_nulls().unique()
+    if len(codes) > 1:
+        raise UnreadableError("its rows are in several CRSs; save it in one", "AMBIGUOUS_VALUE")
+    shapes = shapely.from_wkt(drawn.str.replace(_SRID, "").to_numpy(), on_invalid="fix")
+    geometry = pl.Series(shapely.to_wkb(shapes).tolist(), dtype=pl.Binary)
+    return cells.drop(drawn.name), geometry, f"EPSG:{codes[0]}" if len(codes) else None
+
+
+def _straightened(layer: "Layer", path: Path) -> "Layer":
+    """Shapely has no arcs, such as a centre pivot's. GDAL turns them into short lines, but not on its Arrow path."""
+    from pyogrio.raw import read
+
+    try:
+        _ = layer.shapes
+    except NotImplementedError:
+        lines = cast(Any, read(path, layer=layer.name, columns=[])[2])
+        return replace(layer, geometry=pl.Series(lines.tolist(), dtype=pl.Binary))
+    return layer
 
 
 def layers(document: Document) -> Iterator["Layer"]:
@@ -118,9 +137,9 @@ def layers(document: Document) -> Iterator["Layer"]:
         return
     _refuse_pointers(document)
     if len(document.files) == 1 and _suffix_by_content(document.head) == ".csv":
-        yield Layer(document.name, *_cells_and_wkb(document), crs=None, means_wgs84=False)
+        yield Layer(document.name, *_wkt_table(document), means_wgs84=False)
         return
-    pyogrio.set_gdal_config_options(_OFFLINE | {"SHAPE_RESTORE_SHX": "YES", "OGR_GEOJSON_MAX_OBJ_SIZE": "0"})
+    pyogrio.set_gdal_config_options(_OFFLINE | _READING)
     with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings(action="ignore"):
         path = _laid_out(document, Path(scratch))
         try:
@@ -137,7 +156,9 @@ def layers(document: Document) -> Iterator["Layer"]:
                 if geojson and (lost := _features_in(path) - table.num_rows) > 0:  # GDAL passes over them in silence.
                     raise UnreadableError(f'{lost:,} of its features lack `"type": "Feature"`')
                 if table.num_rows:
-                    yield Layer(name, attributes, geometry, None if silent else about["crs"], silent)
+                    yield _straightened(
+                        Layer(name, attributes, geometry, None if silent else about["crs"], silent), path
+                    )
         except (DataSourceError, DataLayerError) as error:
             raise UnreadableError(f"GDAL cannot read it ({str(error).replace(str(path), path.name)[:200]})") from None
 
