@@ -6,7 +6,7 @@ import tempfile
 import zipfile
 import zlib
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import IO
 from urllib.parse import unquote, urlsplit
@@ -38,13 +38,17 @@ class Gatherer:
 
     def gather(self, paths: Iterable[str | Path]) -> list[File]:
         files: dict[PurePosixPath, File] = {}
-        for path in paths:
-            for outer in self._named(str(path)):
-                packed = outer.content.stat().st_size
-                self._room = min(self._limits.unpacked_gb * 2**30, max(_SMALL, packed * self._limits.unpack_ratio))
-                for file in self._unpack(outer, depth=0):
-                    files.setdefault(file.place, file)
-                    self._check_count(len(files))
+        named: dict[PurePosixPath, File] = {}
+        for outer in (outer for path in paths for outer in self._named(str(path))):
+            if named.setdefault(outer.place, outer) is not outer:
+                continue
+            packed = outer.content.stat().st_size
+            self._room = min(self._limits.unpacked_gb * 2**30, max(_SMALL, packed * self._limits.unpack_ratio))
+            for file in self._unpack(outer, depth=0):
+                # `a.json.gz` may lie beside another `a.json`, and a zip may hold one name twice.
+                place = file.place / str(len(files)) / file.place.name if file.place in files else file.place
+                files[place] = replace(file, place=place)
+                self._check_count(len(files))
         return list(files.values())
 
     def listed(self, folder: Path) -> list[File]:

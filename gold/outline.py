@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from shapely.geometry.base import BaseGeometry
 
 from ..registry.ground import Plane
+from ..silver.passes import CHORD_STEPS, JITTER_SHARE, JITTER_STEPS
 
 # Smoothing by this share of the width keeps GPS noise from fraying the edges, and leaves few vertices to unite.
 _SMOOTHING = 0.01
@@ -29,7 +30,7 @@ def swath(
     runs = np.split(fixes, np.flatnonzero(np.diff(fixes[:, 0]) > 1) + 1)  # The pass may leave the field and come back.
     tolerance = _SECTION_SMOOTHING_M if section else max(_LEAST_SMOOTHING_M, _SMOOTHING * width_m)
     width_m += 2 * tolerance if section else 0
-    strips = [strip for run in runs for strip in _strips(_line(run, plane, tolerance), width_m, spans_m)]
+    strips = [strip for run in runs for strip in _strips(_line(run, plane, tolerance, width_m), width_m, spans_m)]
     return _as_wkb(strips[0] if len(strips) == 1 else shapely.union_all(strips), plane)
 
 
@@ -49,10 +50,29 @@ def _as_wkb(flat: BaseGeometry, plane: Plane) -> bytes | None:
     return None if ground.is_empty else ground.wkb
 
 
-def _line(run: NDArray[np.float64], plane: Plane, tolerance: float) -> shapely.LineString:
+def _line(run: NDArray[np.float64], plane: Plane, tolerance: float, width_m: float) -> shapely.LineString:
     points = plane.metres(run[:, 1:3])
     path = np.vstack([points[0] + np.nan_to_num(run[0, 3:5]), points, points[-1] + np.nan_to_num(run[-1, 5:7])])
+    line = _simplified(path, tolerance)
+    frayed = len(path) > JITTER_STEPS and shapely.get_num_points(line) > len(path) / 3
+    return _simplified(_steadied(path), tolerance) if frayed and _jitters(path, width_m) else line
+
+
+def _simplified(path: NDArray[np.float64], tolerance: float) -> shapely.LineString:
     return shapely.simplify(shapely.linestrings(path), tolerance, preserve_topology=False)  # pyright: ignore
+
+
+def _jitters(path: NDArray[np.float64], width_m: float) -> bool:
+    """Whether it zigzags from fix to fix, in steps too short for a machine of this width to have driven so."""
+    bends, step = np.diff(path, 2, axis=0), np.median(np.hypot(*np.diff(path, axis=0).T))
+    return bool(step < width_m and np.median(-(bends[1:] * bends[:-1]).sum(axis=1)) > JITTER_SHARE * step**2)
+
+
+def _steadied(path: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Each point as the mean of those about it. The ends stay where they are."""
+    at, sums = np.arange(len(path)), np.vstack([(0, 0), path.cumsum(axis=0)])
+    reach = np.minimum(at, at[::-1]).clip(max=CHORD_STEPS)
+    return (sums[at + reach + 1] - sums[at - reach]) / (2 * reach + 1)[:, None]
 
 
 def _strips(line: shapely.LineString, width_m: float, spans_m: Sequence[float] | None) -> Iterator[BaseGeometry]:

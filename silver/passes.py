@@ -3,6 +3,7 @@
 This comes before anchoring, so a raised implement breaks a pass even when it was raised outside the field.
 """
 
+import numpy as np
 import polars as pl
 
 from ..conf.settings import PassRules
@@ -22,6 +23,10 @@ _NOISE_M = 3
 _ACCELERATION_M_S2 = 2
 _LOGGED_FACTOR = 1.5  # The end of a boom goes further in a turn than the machine that logs the distance.
 _LONGEST_LOGGED_M = 30
+JITTER_STEPS = 15  # Steps over which jitter is told from a turn.
+_JITTER_S = 3  # Between fixes further apart, a zigzag may have been driven.
+JITTER_SHARE = 0.05  # Of a step's square. Less than this lengthens a track by under 1 %.
+CHORD_STEPS = 3  # On each side.
 _AXES = ("east", "north")
 
 
@@ -64,7 +69,7 @@ def link_fixes(fixes: pl.DataFrame, rules: PassRules) -> pl.DataFrame:
     # Where the width changes, each fix's swath stops half way. Elsewhere it may run on to its neighbour, which closes
     # the gap when that lies in another field or another day.
     share = pl.when("joined").then(pl.when(_as_before(*_SAME_IMPLEMENT)).then(1.0).otherwise(0.5))
-    half_step = pl.when("joined").then(metres / 2).otherwise(0)
+    half_step = pl.when("joined").then(_driven_m(steps) / 2).otherwise(0)
     steps = steps.with_columns(
         distance_m=pl.when(pl.col("joined") | pl.col("joined").shift(-1, fill_value=False)).then(
             half_step + half_step.shift(-1, fill_value=0)
@@ -80,6 +85,29 @@ def link_fixes(fixes: pl.DataFrame, rules: PassRules) -> pl.DataFrame:
         pass_id=pl.when(in_pass).then(pl.when(opens).then(start).forward_fill()),
         pass_step=pl.when(in_pass).then(index - pl.when(opens).then(index).forward_fill()),
     ).drop("track", "seconds", "east", "north", "metres", "joined")
+
+
+def _driven_m(steps: pl.DataFrame) -> pl.Series:
+    """Each step's length. Where the fixes jitter, which would add up to a long way, it is its share of a longer chord.
+
+    A turn bends a track the same way from one step to the next, and jitter bends it back.
+    """
+    bend_east, bend_north = (pl.col(axis).diff() for axis in _AXES)
+    bent_back = -(bend_east * bend_east.shift() + bend_north * bend_north.shift())
+    brief = pl.col("joined") & (pl.col("seconds") <= _JITTER_S)
+    shaky = brief & brief.shift() & brief.shift(2) & (bent_back > JITTER_SHARE * pl.col("metres") ** 2)
+    around = shaky.fill_null(False).cast(pl.Int32).rolling_sum(JITTER_STEPS, min_samples=1, center=True)
+    at = steps.select(pl.arg_where(brief & (around > JITTER_STEPS // 3))).to_series().to_numpy().astype(np.intp)
+    if not len(at):
+        return steps["metres"]
+    breaks = np.append(np.flatnonzero(~steps.select(brief).to_series().to_numpy()), steps.height)
+    following = breaks.searchsorted(at)
+    first = np.maximum(at - 1 - CHORD_STEPS, breaks[following - 1])
+    last = np.minimum(at + CHORD_STEPS, breaks[following] - 1)
+    longitude, latitude = steps["longitude"].to_numpy(), steps["latitude"].to_numpy()
+    eastward, northward = metres_per_degree(latitude[at])
+    chord = np.hypot((longitude[last] - longitude[first]) * eastward, (latitude[last] - latitude[first]) * northward)
+    return steps["metres"].clone().scatter(at, chord / (last - first))
 
 
 def _as_logged(steps: pl.DataFrame, at_work: pl.Expr) -> pl.DataFrame:

@@ -7,7 +7,8 @@ columns:
   y: [y, northing, utm y, point y, y coord]
   time:
     [event at, iso time, timestamp, date time, utc, utc time, time utc, timestamp utc, gps time, epoch, unix time,
-    local time, time, date, date stamp, gps date, harvest date, application date, planting date, time of day]
+    local time, time, date, date stamp, gps date, harvest date, application date, planting date, time of day,
+    date time utc, utc date time, utc timestamp, utc date, date utc, local date]
   year: [year, season, crop year]
   device: [device id, serial, serial number, machine id, machine, device, vehicle id]
   section: [section id, section]
@@ -17,8 +18,11 @@ columns:
   product: [product, product name]
   variety: [variety, hybrid]
   working: [working, work state, recording, implement status]
+  header_status: header status
   width:
-    name: [width, swath, swath width, working width, header width, boom width, implement width, row width]
+    name:
+      [width, swath, swath width, swath wdth, working width, work width, header width, cut width, cutting width,
+      boom width, implement width, machine width, row width]
     unit: [m, cm, ft, in]
   distance: {name: [distance, dist], unit: [m, cm, ft, in]}
   interval: {name: [duration, interval, logging interval], unit: s}

@@ -16,7 +16,9 @@ _FORMS = {  # The first that most of a column's cells have is the column's.
     "instant": r"^\d{4}-\d\d-\d\dT.*(Z|[+-]\d\d(:?\d\d)?)$",
     "wall": r"^\d{4}-\d\d-\d\dT",
 }
+_COMPACT = r"^((?:19|20)\d\d)([01]\d)([0-3]\d)[T_ ]?([0-2]\d)([0-5]\d)([0-5]\d)$"
 _SAMPLE = 200
+_STANDS_STILL = 60
 _SERIAL_OF_1970 = 25_569
 
 
@@ -35,7 +37,7 @@ def times_of(table: WorkTable) -> Times:
     for found in table.columns.every("time"):
         column = table.cells[found.header]
         column = column.dt.to_string("iso:strict") if column.dtype in (pl.Datetime, pl.Time) else column
-        column = _from_serials(column.cast(pl.String))
+        column = spelt_out(column.cast(pl.String))
         forms.setdefault(_form(column), column)
     if day := table.value("date"):
         forms = {form: forms[form] for form in forms if form == "clock"} | {"date": pl.Series([str(day)] * rows)}
@@ -44,6 +46,8 @@ def times_of(table: WorkTable) -> Times:
         return Times(_iso(forms["instant"], None, flags.date_order))
     if "epoch" in forms:
         return _from_epoch(forms["epoch"], forms.get("date"))
+    if "count" in forms and not forms.keys() & {"wall", "date"}:
+        return _from_epoch(forms["count"], None)
     if "wall" in forms:
         return Times(_in_named_zone(_iso(forms["wall"], None, flags.date_order), forms["wall"].name, table))
     if "date" not in forms and "unknown" in forms and "year" not in table.columns and not flags.date:
@@ -59,19 +63,26 @@ def times_of(table: WorkTable) -> Times:
         forms["date"] = pl.Series([str(flags.date)] * rows)
     dates = forms["date"].str.replace(r"[T ]00:00:00.*$", "")
     if "clock" in forms:
-        return Times(_in_named_zone(_iso(dates, forms["clock"], flags.date_order), forms["clock"].name, table))
+        headers = f"{dates.name} {forms['clock'].name}"
+        return Times(_in_named_zone(_iso(dates, forms["clock"], flags.date_order), headers, table))
     days = _iso(dates, None, flags.date_order)
     return Times(days.str.replace(r"^(\d{4}-\d\d-\d\d)(T00:00:00)?$", "${1}" + _NOON), "date")
 
 
-def _from_serials(column: pl.Series) -> pl.Series:
-    """A spreadsheet's count of days, which is what a date becomes when its cell loses its format."""
-    fraction = r"([.,]\d+)?" if "date" in column.name.lower() else r"[.,]\d{5,}"  # Not seconds since midnight.
-    if not _mostly(column.head(_SAMPLE), rf"^[345]\d{{4}}{fraction}$"):
+def spelt_out(column: pl.Series) -> pl.Series:
+    """Times written as numbers: `20250514120001`, or a spreadsheet's days, where a cell has lost its format."""
+    sample = column.drop_nulls().head(_SAMPLE)
+    if _mostly(sample, _COMPACT):
+        return column.str.replace(_COMPACT, "${1}-${2}-${3}T${4}:${5}:${6}")
+    # Seconds since midnight may look like days too, but they are round, and do not stand still.
+    dated = "date" in column.name.lower() or (len(sample) > _STANDS_STILL and sample.n_unique() == 1)
+    fraction = r"([.,]\d+)?" if dated else r"[.,]\d{5,}"
+    whole = _mostly(sample, rf"^[345]\d{{4}}{fraction}$")
+    if not (whole or _mostly(sample, r"^0[.,]\d{5,}$")):
         return column
     days = column.str.replace(",", ".").cast(pl.Float64, strict=False) - _SERIAL_OF_1970
-    moments = ((days * 86_400).round().cast(pl.Int64) * 1_000).cast(pl.Datetime("ms"))
-    return moments.dt.to_string("%Y-%m-%dT%H:%M:%S").fill_null(column)
+    moments = ((days * 86_400).round().cast(pl.Int64, strict=False) * 1_000).cast(pl.Datetime("ms"))
+    return moments.dt.to_string("%Y-%m-%dT%H:%M:%S" if whole else "%H:%M:%S").fill_null(column)
 
 
 def _form(column: pl.Series) -> str:
@@ -86,7 +97,7 @@ def _form(column: pl.Series) -> str:
     for spelt in (iso_times(sample, order=order) for order in ("dmy", "mdy")):
         if _mostly(spelt, r"^\d{4}-\d\d-\d\d"):
             return next((form for form, pattern in _FORMS.items() if _mostly(spelt, pattern)), "wall")
-    return "epoch" if _mostly(sample, r"^\d+$") and "time" in column.name.lower() and _from_1970(sample) else "unknown"
+    return "count" if _mostly(sample, r"^\d+$") and "time" in column.name.lower() and _from_1970(sample) else "unknown"
 
 
 def _from_1970(sample: pl.Series) -> bool:

@@ -83,6 +83,8 @@ def _matches(role: str, spellings: list[Spelling], headers: list[str], believed:
                 inside = re.search(r"[(\[](.+)[)\]]$", header)
                 stated = unit(inside[1], bases) if inside and not listed else None
                 yield Found(header, (stated,) if stated else listed)
+            elif role == "time" and folded(re.sub(r"[(\[].*", "", header)) == name:  # As in `Date (UTC)`.
+                yield Found(header, ())
             elif letters.startswith(name) and bases:
                 rest = letters.removeprefix(name)
                 bracketed = re.fullmatch(r"(.+?) *[(\[]([^()]+)[)\]]", header)

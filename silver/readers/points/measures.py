@@ -21,6 +21,8 @@ _WIDTHS_M = (1.2, 55)
 _WIDEST_HEADER_M = 20
 _SPACING = (0.6, 1.7)  # Passes lie about a width apart.
 _MOST_WIDTHS_APART = 8
+_SAME_UNIT = (0.75, 1.33)
+_AT_REST_M = 0.5
 _SEEDS_HA = (5_000, 8_000_000)
 _LEAST_OF_MOST = 0.02  # A field that yields less than this share of the most that its crop can is not harvested.
 
@@ -41,7 +43,8 @@ class Measures:
         self.unconverted: dict[str, pl.Series] = {}
         """Columns whose unit is in doubt, by header."""
         self._systems = table.columns.systems
-        self.distance_m = self._distance()
+        self._mislabelled = False
+        self.distance_m = self._borne_out(self._distance())
 
     def _candidates(self, role: str) -> list[Unit]:
         units = list(self._columns[role].units) if role in self._columns else []
@@ -59,11 +62,24 @@ class Measures:
         told, units = self._table.numbers("distance"), self._columns["distance"].units
         metres = self._track.metres_in(told)
         if len(units) != 1:
-            units = [each for each in units if metres and 0.75 < metres / each.size < 1.33]
+            units = [each for each in units if metres and _SAME_UNIT[0] < metres / each.size < _SAME_UNIT[1]]
             self._systems = self._systems or {each.system for each in units if each.system}
         elif metres and metres < units[0].size / 10:  # An odometer.
             units = []
         return (told * units[0].size).abs() if len(units) == 1 else self._table.nothing
+
+    def _borne_out(self, distance_m: pl.Series) -> pl.Series:
+        """Null where the column was never filled in, or tells of far more ground than the positions cover."""
+        if not _usual(distance_m) and self._track.usual_step_m > _AT_REST_M:
+            return self._table.nothing
+        share = self._track.metres_in(distance_m)
+        if share is None or share > _SAME_UNIT[0] or "distance" in self._columns.believed or not self._track.runs_on:
+            return distance_m
+        self._mislabelled = "distance" in self._columns
+        roles = ("distance",) if self._mislabelled else ("speed", "interval")
+        told = " times ".join(self._columns[role].header for role in roles)
+        self.remarks.append(f"{told} is {1 / share:,.1f} times the steps between its points, which are used instead")
+        return self._table.nothing
 
     def width_m(self, *, harvest: bool) -> pl.Series:
         if width := self._table.value("width_m"):
@@ -92,6 +108,8 @@ class Measures:
 
     def _is_possible(self, width_m: float, most_m: float) -> bool:
         """A column's name may say feet while its values are inches, or the other way round."""
+        if self._mislabelled and (self._track.spacing_m or width_m) < _SPACING[0] * width_m:
+            return False
         if width_m >= _WIDTHS_M[0] or "section" in self._columns:
             return width_m <= most_m
         return (self._track.spacing_m or 0) < _MOST_WIDTHS_APART * width_m

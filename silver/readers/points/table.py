@@ -76,7 +76,9 @@ class WorkTable:
         return numbers if role in ("x", "y") else numbers.set(numbers.is_in(no_data).fill_null(False), None)
 
     def working(self) -> pl.Series:
-        lowered = (self.numbers("header_status") % 2 == 1).fill_null(True)
+        status = self.text("header_status").str.to_lowercase()
+        in_words = status.is_in([*_AT_WORK, *_IDLE]).all()
+        lowered = (status.is_in(_AT_WORK) if in_words else self.numbers("header_status") % 2 == 1).fill_null(True)
         words = self.text("working").str.to_lowercase()
         if own := [word.lower() for mapping in self.columns.mappings for word in mapping.at_work]:
             return lowered & words.is_in(own).fill_null(False)

@@ -13,6 +13,7 @@ from ....registry.ground import Plane, metres_per_degree
 _LOOKED_AT = 30_000
 _PROBES = 150
 _LEAST_APART_M = 1
+_MOST_BACKWARD = 0.15
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,13 @@ class Track:
         """How far a point usually is from its nearest neighbour, whatever the order of the rows."""
         probes = self.xy[:: len(self.xy) // 25 + 1] if len(self.xy) > 1 else ()
         return float(np.median([np.partition(np.hypot(*(self.xy - each).T), 1)[1] for each in probes] or [0]))
+
+    @property
+    def runs_on(self) -> bool:
+        """Whether each row follows from the last, as it does not where the rows go across a boom and back."""
+        steps = np.diff(self.xy, axis=0)
+        back = (steps[1:] * steps[:-1]).sum(axis=1) < 0
+        return bool(self.steps_m[1:][back].sum() < _MOST_BACKWARD * self.steps_m.sum())
 
     def metres_in(self, distances: pl.Series) -> float | None:
         """The length of one unit of a column that tells how far each point is from the one before."""

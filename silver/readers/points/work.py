@@ -11,7 +11,7 @@ from ...records import Finding, Note, Records, UnreadableError
 from ...times import zone_at
 from ..cells import folded, iso_times, plain_numbers
 from ..json_telemetry import FIELDS
-from .clocks import Times, times_of
+from .clocks import Times, spelt_out, times_of
 from .columns import require_named, users_mapping
 from .measures import Measures
 from .table import WorkTable
@@ -48,7 +48,9 @@ def read_work(table: WorkTable, name: str, finish: Finish = lambda rows: rows) -
     measures = Measures(table, track := Track.of(rows[order]))
     rows = _with_measures(rows, table, measures, track).with_columns(event_at=times.moments)
     faults = table.faults
-    rows = _identified(finish(rows[order]), times).join(faults.rows, on="record", how="anti", maintain_order="left")
+    rows = _identified(finish(_with_originals(rows, table)[order]), times).join(
+        faults.rows, on="record", how="anti", maintain_order="left"
+    )
     if not table.flags.timezone and rows.schema["event_at"] == pl.String and not times.basis:
         rows = rows.with_columns(zone_at_position=pl.lit(zone_at(rows.select("longitude", "latitude").median().row(0))))
     yield faults
@@ -65,7 +67,7 @@ def _as_messages(table: WorkTable) -> pl.DataFrame:
     if rows.schema.get("event_at") == pl.Datetime:
         rows = rows.with_columns(pl.col("event_at").dt.to_string("iso:strict"))
     elif "event_at" in rows.schema:
-        rows = rows.with_columns(iso_times(rows["event_at"], order=table.flags.date_order))
+        rows = rows.with_columns(iso_times(spelt_out(rows["event_at"].cast(pl.String)), order=table.flags.date_order))
     if table.shapes is not None or not {"longitude", "latitude"} <= set(rows.columns):
         rows = rows.with_columns(table.placed())
     return rows.with_columns(record=table.records)
@@ -170,6 +172,22 @@ def _operation(table: WorkTable, products: pl.Series, rate: pl.Series, rate_unit
     return told.fill_null(pl.Series([shown], dtype=pl.String))
 
 
+def _with_originals(rows: pl.DataFrame, table: WorkTable) -> pl.DataFrame:
+    """Each row's `original`: itself, or its first copy in a file to which the same rows were appended again.
+
+    Equal rows that follow one another are no copies, since a log may run faster than its clock and its receiver.
+    """
+    content = pl.col("content")
+    rows = rows.with_columns(content=rows.select("longitude", "latitude").hash_rows())
+    if not rows["content"].is_unique().all() and table.cells.width:
+        rows = rows.with_columns(content.xor(table.cells.hash_rows(seed=1)))
+    if rows["content"].is_unique().all():
+        return rows.with_columns(original="row")
+    run_start = pl.when(content.ne_missing(content.shift())).then("row").forward_fill()
+    rows = rows.with_columns(in_run=pl.col("row") - run_start)
+    return rows.with_columns(original=pl.first("row").over("content", "in_run"))
+
+
 def _identified(rows: pl.DataFrame, times: Times) -> pl.DataFrame:
     """Rows, in the order of travel, with an identity that another export of the same work would give them too.
 
@@ -181,6 +199,7 @@ def _identified(rows: pl.DataFrame, times: Times) -> pl.DataFrame:
     start = pl.format("from {}, {}", pl.first("latitude").round(5), pl.first("longitude").round(5)).over("job")
     work = pl.concat_str("operation_type", "product", separator="/", ignore_nulls=True)
     codes = {name: zlib.crc32(name.encode()) for name in rows.select(work).to_series().unique()}
+    is_original = pl.col("original") == pl.col("row")
     rows = rows.with_columns(
         *(
             pl.when(vague).then((pl.col(axis) * 1e6).round().cast(pl.Int64, strict=False)).fill_null(0).alias(axis[:3])
@@ -191,13 +210,14 @@ def _identified(rows: pl.DataFrame, times: Times) -> pl.DataFrame:
         .then(device)
         .otherwise(pl.coalesce("machine-" + device, "unnamed-" + pl.col("operation_type"))),
         job=pl.when(vague).then(pl.concat_str("job", start, separator=" ", ignore_nulls=True)).otherwise("job"),
-        log_order=pl.int_range(pl.len()).over("device", "section", "job"),
+        log_order=(is_original.cum_sum().cast(pl.Int64) - 1).over("device", "section", "job"),
         time_basis=pl.lit(times.basis or "offset"),
     )
-    repeat = pl.int_range(pl.len()).over("device_id", "section", "event_at", "work", "lon", "lat")
+    alike = ("device_id", "section", "event_at", "work", "lon", "lat")
+    rows = rows.with_columns(repeat=(is_original.cum_sum().cast(pl.Int64) - 1).over(alike))
+    if not rows.select(is_original.all()).item():
+        rows = rows.with_columns(pl.col("repeat", "log_order").min().over("original"))
     number = np.zeros(rows.height, dtype=np.uint64)
-    for part in rows.select(
-        "work", "lon", "lat", repeat=repeat
-    ):  # Plain arithmetic, which no library's version alters.
+    for part in rows.select("work", "lon", "lat", "repeat"):  # Plain arithmetic, which no library's version alters.
         number = number * np.uint64(6_364_136_223_846_793_005) + part.to_numpy().astype(np.uint64)
     return rows.with_columns(event_seq=pl.Series(number & np.uint64(2**53 - 1)).cast(pl.Int64))
