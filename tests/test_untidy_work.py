@@ -5,7 +5,7 @@ import gzip
 import numpy as np
 import polars as pl
 import pytest
-from making import P, a_pass, event, moved, read, write_lines
+from making import F, P, a_pass, event, moved, read, write_lines
 from working import covered_m2, driven, settled, swept_m2
 
 BETWEEN_FIXES_M2 = 4 * 98 * 9.144
@@ -106,3 +106,15 @@ def test_a_gzip_beside_a_file_of_its_name_is_read_too(tmp_path):
     (tmp_path / "log.jsonl.gz").write_bytes(gzip.compress(older))
     write_lines(tmp_path / "log.jsonl", a_pass(first_seq=100))
     assert read(tmp_path, tmp_path / "log.jsonl.gz").sound("telemetry").height == 102
+
+
+@pytest.mark.parametrize("extra", [["Trial"], ["Logger"], ["Steps"], ["Farm", "Tract", "Field"]])
+def test_work_is_not_taken_for_another_kind_of_table(tmp_path, extra):
+    rows = harvest(Device=pl.lit("combine-01"), **dict.fromkeys(extra, 1))
+    found = as_csv(rows.drop("Time") if "Tract" in extra else rows, tmp_path, date="2025-05-14")
+    assert found.sound("telemetry").height == 200
+
+
+def test_outlines_with_farm_and_tract_numbers_are_outlines(tmp_path):
+    rows = pl.DataFrame({"zone_id": ["Home"], "farm": [1], "tract": [2], "field": [3], "the_geom": [F.wkt]})
+    assert as_csv(rows, tmp_path, crs="EPSG:4326").sound("boundary").height == 1

@@ -26,10 +26,11 @@ READERS = [
     sensor_messages.READER,
     json_telemetry.READER,
     geoparquet.READER,
+    vector.READER,
+    work_sheets.SWATH_READER,
     herd_sheets.READER,
     sensor_sheets.READER,
     *references.READERS,
-    vector.READER,
     work_sheets.READER,
 ]
 """The first that recognises a file reads it."""

@@ -53,6 +53,12 @@ def _recognises(name: str, head: bytes) -> bool:
     return Columns(headers).position is not None
 
 
+def _has_swaths(name: str, head: bytes) -> bool:
+    columns = Columns(headers_of(name, head))
+    measured = columns.any("rate", "flow", "wet_yield", "dry_yield", "yield", "distance")
+    return columns.position is not None and "width" in columns and measured
+
+
 def is_meant(flags: Flags) -> bool:
     """Whether the flags say that a file which nothing recognises is a table of work."""
     return bool(flags.mapping and flags.mapping.keys() & {"columns", "headerless"})
@@ -76,3 +82,5 @@ def _read(document: Document) -> Iterator[Finding]:
 
 
 READER = Reader(("telemetry",), _recognises, _read)
+SWATH_READER = Reader(("telemetry",), _has_swaths, _read)
+"""For tables that are plainly a machine's work, though they have a column such as `Trial`, `Logger` or `Tract`."""
