@@ -35,5 +35,7 @@ def trend(days: pl.DataFrame, rules: list[str]) -> Any:
         plot.scatter("day", "y", source=source, color=colour, size=4)
     plot.add_tools(HoverTool(tooltips="@value{0,0.[0]}"))
     if plot.legend:
-        plot.legend.update(location="top_left", label_text_font_size="11px", padding=2, margin=2, spacing=0)
+        plot.legend.update(orientation="horizontal", label_text_font_size="11px", padding=0, margin=0)
+        plot.legend.border_line_color = None
+        plot.add_layout(plot.legend[0], "above")
     return plot
