@@ -60,7 +60,8 @@ def field_map(
         )
 
     labels = fields.select("zone_id", pl.col("name").fill_null(""), pl.col("acres").round(1)).to_dict(as_series=False)
-    outlines = ColumnDataSource(_rings(fields["geometry"], tolerance_m) | labels)
+    outlines = ColumnDataSource(_rings(fields["geometry"], tolerance_m))
+    outlines.data.update(labels)
     ground = plot.multi_polygons(source=outlines, fill_color=COLOURS["field"], line_color=None)
     for (work,), own in skips.partition_by("operation_type", as_dict=True).items():
         draw(own["outline"], "covered", work)
@@ -73,8 +74,8 @@ def field_map(
 
     if held.height:
         x, y = _projected(held.select("longitude", "latitude").to_numpy()).round(1).T
-        source = ColumnDataSource({"x": x.tolist(), "y": y.tolist(), "reason": held["reason"].to_list()})
-        points = plot.scatter(source=source, size=5, color=COLOURS["held"], alpha=0.7)
+        columns: dict[str, Any] = {"x": x, "y": y, "reason": held["reason"].to_list()}
+        points = plot.scatter(source=ColumnDataSource(columns), size=5, color=COLOURS["held"], alpha=0.7)
         plot.add_tools(HoverTool(renderers=[points], tooltips=[("Held", "@reason")], visible=False))
     if fields.height:  # A fix that is held for being far away must not set the scale.
         plot.x_range.renderers = plot.y_range.renderers = [ground]
