@@ -15,7 +15,6 @@ from ..conf.errors import AcrelakeError
 from ..conf.flags import Flags
 from ..registry.results import published
 from ..silver.accounts import Accounts, account_for
-from ..storage.folder import FolderStore
 from ..storage.opening import open_store
 from ..storage.rehearsal import twin_of
 from ..storage.store import Store
@@ -96,8 +95,7 @@ class Lake:
         return replace(delivery, accounts=self.boundaries.advise(accounts), runs=ran)
 
     def _rehearse(self, paths: Sequence[str | Path], flags: Flags) -> Delivery:
-        with twin_of(self.store.location) as folder:
-            twin = FolderStore(folder, self.store.session)
+        with twin_of(self.store, self.settings.spark) as twin:
             delivery = deliver(twin, paths, flags, self.settings.limits, self.path, twin.session.warm)
             Runner(twin, self.settings).run_stages(SETTLING)
             return replace(delivery, accounts=account_for(twin, delivery.readings))

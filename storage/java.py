@@ -9,7 +9,7 @@ from pathlib import Path
 
 from ..conf.errors import AcrelakeError
 
-SUPPORTED = range(17, 24)  # Hadoop, which Spark reads files with, fails from Java 24 on.
+SUPPORTED = range(17, 24)  # Spark 4.1 is made for 17 and 21, and 24 took away the security API that its Hadoop uses.
 ADVICE = (
     "install Java 17 or 21 (`apt install openjdk-17-jre-headless`, `brew install openjdk@17`) or set JAVA_HOME to it"
 )

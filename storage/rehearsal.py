@@ -7,12 +7,17 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from ..conf.errors import AcrelakeError
+from ..conf.settings import SparkSettings
+from .folder import FolderStore
+from .jars import cache_folder
+from .session import Session
+from .store import Store
 
 
 @contextmanager
-def twin_of(location: str) -> Iterator[Path]:
+def twin_of(lake: Store, settings: SparkSettings) -> Iterator[Store]:
     """Data files never change, so the twin links to them and copies only the logs and the settings."""
-    if "://" in location:
+    if not isinstance(lake, FolderStore):
         raise AcrelakeError("A dry run needs a folder lake; try the files on one with --lake.")
 
     def link_or_copy(source: str, target: str) -> None:
@@ -23,7 +28,7 @@ def twin_of(location: str) -> Iterator[Path]:
 
     with TemporaryDirectory(prefix="acrelake-") as scratch:
         twin = Path(scratch, "lake")
-        if Path(location).is_dir():
+        if lake.exists():
             unneeded = shutil.ignore_patterns("exp_*", "gold", "*.lock", "*.log", "_staging-*")
-            shutil.copytree(location, twin, ignore=unneeded, copy_function=link_or_copy)
-        yield twin
+            shutil.copytree(lake.root, twin, ignore=unneeded, copy_function=link_or_copy)
+        yield FolderStore(twin, Session(settings, cache_folder() / "dry-runs" / "spark.log"))

@@ -100,7 +100,9 @@ def test_the_cluster_gives_the_same_gold_as_a_folder(deployed, in_a_folder):
         found, expected = pl.read_delta(deployed.path(name)), in_a_folder.table(name, "polars")
         order = [column for column, kind in expected.schema.items() if kind == pl.String]
         found, expected = found.sort(order), expected.sort(order)
-        assert_frame_equal(found.drop("geometry", strict=False), expected.drop("geometry", strict=False), rel_tol=1e-9)
+        # Latency is measured to the moment of arrival, and the two lakes were fed minutes apart.
+        compared = pl.exclude("geometry", "mean_latency_s", "max_latency_s")
+        assert_frame_equal(found.select(compared), expected.select(compared), rel_tol=1e-9)
         if "geometry" in found.columns:
             apart = shapely.hausdorff_distance(
                 *(shapely.from_wkb(each["geometry"].to_numpy()) for each in (found, expected))

@@ -156,6 +156,10 @@ def test_a_dry_run_gives_the_split_and_writes_nothing(farm, files, tmp_path):
     tried = farm.ingest(write_lines(tmp_path / "a.jsonl", [*known, event(), "oops"]), dry_run=True)
     assert tried.accounts.kinds == {"telemetry": Account(records=4, committed=1, duplicate=2, quarantined=1)}
     assert sorted(farm.path.rglob("*")) == before
+    assert (
+        Lake(tmp_path / "none").ingest(tmp_path / "a.jsonl", dry_run=True).accounts.kinds["telemetry"].quarantined == 4
+    )
+    assert not (tmp_path / "none").exists()
 
 
 def test_logs_can_be_json_keyed_by_delivery_and_device(copy, cli, caplog, tmp_path):

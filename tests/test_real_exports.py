@@ -117,3 +117,6 @@ def test_a_season_with_no_boundary_gets_one_drafted(real, lake, cli, tmp_path):
         ("FS Talyx", 2.4, "floz/ac"),
         ("Water", 15, "gal/ac"),
     ]
+    lake.export("spray-records", tmp_path / "sprays.parquet")
+    last_mix = pl.read_parquet(tmp_path / "sprays.parquet").filter(pl.col("started_at") == pl.max("started_at"))
+    assert last_mix["product"].to_list() == ["FS Talyx", "Fastac EC", "Priaxor"]

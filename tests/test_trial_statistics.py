@@ -97,6 +97,7 @@ def placed(east, north, heading=(0, 2), rules=None, **fields):
         ({"east": 4.5, "north": 50}, None),
         ({"east": 4, "north": 50}, None),
         ({"east": 9, "north": 50, "width_m": 18}, None),
+        ({"east": 4.5, "north": 50, "yield_flag": "OUTLIER"}, "unclean"),
         ({"east": 2, "north": 50}, "straddles"),
         ({"east": 9, "north": 50, "spans_m": [5, 14]}, "straddles"),
         ({"east": 9, "north": 50, "spans_m": [5, 14], "width_m": 9, "heading": (2, 0)}, "edge"),
