@@ -39,7 +39,10 @@ def files(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def farm(new_lake, files):
-    lake = new_lake()
+    path = new_lake().path
+    # The work is last week's, and must be one season's in early January too.
+    (path / "acrelake.yml").write_text(f"seasons: {{first_month: {(datetime.now(UTC).month + 5) % 12 + 1}}}")
+    lake = Lake(path)
     lake.ingest(files)
     return lake
 
