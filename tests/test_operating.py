@@ -165,6 +165,7 @@ def test_a_dry_run_gives_the_split_and_writes_nothing(farm, files, tmp_path):
     assert not (tmp_path / "none").exists()
 
 
+@pytest.mark.slow
 def test_logs_can_be_json_keyed_by_delivery_and_device(copy, cli, caplog, tmp_path):
     landed = cli("--log-format json ingest --no-refresh", write_lines(tmp_path / "a.jsonl", [event()]), lake=copy)
     (line,) = map(json.loads, landed.stderr.splitlines())

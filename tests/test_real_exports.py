@@ -65,6 +65,7 @@ def test_what_is_neither_work_nor_fields_is_left_in_bronze(real, name):
     assert read(real / name).validated["reasons"].to_list() == [["UNRECOGNISED_FILE"]]
 
 
+@pytest.mark.slow
 def test_each_of_five_exports_gives_deeres_area_and_together_they_count_once_in_either_order(real):
     exports = read(real / "jd-gen4-harvest").validated.partition_by("reading")
     masses = []
