@@ -113,7 +113,9 @@ def test_a_period_is_found_however_it_is_headed_and_may_be_left_open(tmp_path, h
     assert found.reasons == [["INVALID_TIMESTAMP"]]
 
 
-@pytest.mark.parametrize("header", ["iana_timezone,day_starts_at_hour", "tz name,Farm day start (local)"])
+@pytest.mark.parametrize(
+    "header", ["zone,day start", "iana_timezone,day_starts_at_hour", "tz name,Farm day start (local)"]
+)
 def test_a_farms_clock_is_found_however_it_is_headed(tmp_path, header):
     found = read(write_lines(tmp_path / "a.csv", [f"farm,{header}", "a,Europe/Berlin,4"]))
     assert found.sound("location").select("timezone", "day_start_hour").rows() == [("Europe/Berlin", 4)]

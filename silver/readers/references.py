@@ -47,6 +47,11 @@ def _read(reference: Reference, document: Document) -> Iterator[Finding]:
     sheet = read_sheet(document)
     headers = sheet.rows.drop("record").columns
     found = _columns(reference, headers)
+    for name, fits in reference.by_content.items():
+        others = [sheet.rows[header].drop_nulls() for header in headers if header not in found.values()]
+        fitting = [cells.name for cells in others if len(cells) and all(map(fits, cells.unique()))]
+        if name not in found and len(fitting) == 1:
+            found[name] = fitting[0]
     if absent := [name for name in reference.needed if name not in found]:
         raise UnreadableError(f"a table of {reference.name} needs the column {' and '.join(absent)}", "MISSING_FIELD")
     rows = sheet.rows.select(

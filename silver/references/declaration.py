@@ -59,6 +59,8 @@ class Reference:
     aliases: Mapping[str, Sequence[str]] = field(default_factory=dict)
     hints: Mapping[str, str] = field(default_factory=dict)
     """Where no alias fits, a pattern that just one other header has, in lower case and without punctuation."""
+    by_content: Mapping[str, Callable[[str], object]] = field(default_factory=dict)
+    """Where no header fits, a test that every cell of just one other column passes."""
     moments: tuple[str, ...] = ()
     """Text columns that hold a date or a time, which are kept in ISO 8601."""
     tidy: Callable[[pl.DataFrame], pl.DataFrame] | None = None

@@ -56,6 +56,7 @@ LOCATIONS = Reference(
         "day_start_hour": ("day start", "day starts", "day starts at", "start hour", "farm day start", "start of day"),
     },
     hints={"timezone": r"timezone|^tz|^iana", "day_start_hour": r"day.*(start|begin)|(start|begin).*day"},
+    by_content={"timezone": zone_named},  # A header `zone` may as well be a field's.
     tidy=_tidy_locations,
     rules=(
         Rule(
