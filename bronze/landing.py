@@ -30,20 +30,20 @@ def parts_of(path: Path) -> Iterator[bytes]:
 class Landing:
     """One delivery's writes. Nothing refers to a payload until the ledger does, so it may be cut off anywhere."""
 
-    def __init__(self, store: Store, delivery_id: str, source: str, at: datetime, on_new: Callable[[], Any]) -> None:
-        self._store, self._on_new = store, on_new
-        self._stamp = {"delivery_id": delivery_id, "source": source, "received_at": at}
+    def __init__(self, store: Store, delivery_id: str, on_new: Callable[[], Any]) -> None:
+        self._store, self._delivery_id, self._on_new = store, delivery_id, on_new
         self._waiting: dict[str, dict[str, Any]] = {}
         self._waiting_bytes = 0
 
-    def land(self, file: File) -> LandedFile:
+    def land(self, file: File, source: str, at: datetime) -> LandedFile:
+        stamp = {"delivery_id": self._delivery_id, "source": source, "received_at": at}
         parts, line = [], 1
         for index, body in enumerate(parts_of(file.content)):
             payload_id = hashlib.sha256(body).hexdigest()
             parts.append(Part(payload_id=payload_id, size=len(body), first_line=line))
             line += body.count(b"\n")
             row = {"payload_id": payload_id, "path": file.name, "part": index, "body": body}
-            self._waiting.setdefault(payload_id, row | self._stamp)
+            self._waiting.setdefault(payload_id, row | stamp)
             self._waiting_bytes += len(body)
             if self._waiting_bytes >= _COMMIT_BYTES:
                 self.flush()

@@ -11,7 +11,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from ..bronze.files import Gatherer
+from ..bronze.files import File, Gatherer
 from ..bronze.landing import Landing
 from ..conf.errors import AcrelakeError
 from ..conf.flags import Flags
@@ -28,6 +28,16 @@ from .runner import Ran
 log = logging.getLogger(__name__)
 
 DEFAULT_SOURCE = "files"
+
+
+@dataclass(frozen=True)
+class Shipment:
+    """Files that are read with the same flags."""
+
+    files: list[File]
+    flags: Flags
+    received_at: datetime | None = None
+    """When they were first taken in, if that was before now."""
 
 
 @dataclass(frozen=True)
@@ -67,26 +77,33 @@ def deliver(
         files = Gatherer(limits, Path(scratch), lake).gather(documents.with_companions(paths))
         if not files:
             raise AcrelakeError(f"There are no files in {', '.join(map(str, paths)) or 'what was given'}.")
-        with store.writing():
-            now, entry = datetime.now(UTC), audit.last_entry(store) + 1
-            delivery_id = f"{now:%Y%m%dT%H%M%S}-{secrets.token_hex(3)}"
-            what = f"{len(files):,} files" if len(files) > 1 else repr(files[0].name)[1:-1]
-            log.info("Landing %s", what, extra={"delivery_id": delivery_id})
-            landing = Landing(store, delivery_id, flags.source or DEFAULT_SOURCE, now, on_new)
-            landed = [tuple(landing.land(file) for file in group) for group in documents.group(files)]
-            landing.flush()
-            arrived = [
-                Reading(
-                    reading=entry * PER_ENTRY + index,
-                    document_id=documents.document_id(group),
+        return deliver_each(store, [Shipment(files, flags)], on_new)
+
+
+def deliver_each(store: Store, shipments: Sequence[Shipment], on_new: Callable[[], object]) -> Delivery:
+    """One delivery, in which the documents keep the order of their shipments."""
+    with store.writing():
+        now, entry = datetime.now(UTC), audit.last_entry(store) + 1
+        delivery_id = f"{now:%Y%m%dT%H%M%S}-{secrets.token_hex(3)}"
+        files = [file for each in shipments for file in each.files]
+        what = f"{len(files):,} files" if len(files) > 1 else repr(files[0].name)[1:-1]
+        log.info("Landing %s", what, extra={"delivery_id": delivery_id})
+        landing, arrived = Landing(store, delivery_id, on_new), []
+        for each in shipments:
+            source, at = each.flags.source or DEFAULT_SOURCE, each.received_at or now
+            for group in documents.group(each.files):
+                landed = tuple(landing.land(file, source, at) for file in group)
+                reading = Reading(
+                    reading=entry * PER_ENTRY + len(arrived),
+                    document_id=documents.document_id(landed),
                     delivery_id=delivery_id,
-                    received_at=now,
-                    files=group,
-                    flags=flags,
+                    received_at=at,
+                    files=landed,
+                    flags=each.flags,
                 )
-                for index, group in enumerate(landed)
-            ]
-            return _record(store, arrived)
+                arrived.append(reading)
+        landing.flush()
+        return _record(store, arrived)
 
 
 def _record(store: Store, arrived: list[Reading]) -> Delivery:

@@ -65,8 +65,9 @@ def gathered(
         def land() -> dict[str, Stored]:
             if not attachments:
                 return {}
-            landing = Landing(store, f"experiment-{each.experiment.id}", SOURCE, datetime.now(UTC), lambda: None)
-            files = {key: tuple(map(landing.land, new[key])) if key in new else known[key].files for key in attachments}
+            landing, now = Landing(store, f"experiment-{each.experiment.id}", lambda: None), datetime.now(UTC)
+            landed = {key: tuple(landing.land(file, SOURCE, now) for file in files) for key, files in new.items()}
+            files = {key: landed[key] if key in new else known[key].files for key in attachments}
             landing.flush()
             return {key: Stored(file=attachments[key].file, digest=digests[key], files=files[key]) for key in files}
 
