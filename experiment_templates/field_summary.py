@@ -31,13 +31,14 @@ def summarise(events: DataFrame, run: Run) -> DataFrame:
     from pyspark.sql import functions as F
 
     from ..gold.operations import operations
-    from ..gold.stretches import NEEDED, STRETCHES, gather
-    from ..gold.swaths import swaths
+    from ..gold.stretches import NEEDED
+    from ..gold.swaths import SWATHS, swaths
     from ..gold.tables import ACRE_M2
     from ..silver.tables import WORK
-    from ..storage.frames import map_batches
+    from ..storage.grouping import shuffled
 
-    drawn = swaths(map_batches(events.select(*NEEDED), gather, STRETCHES))
+    days = events.select(*NEEDED, F.concat_ws("/", "day", "device_id").alias("shard"))
+    drawn = shuffled(days, "shard", lambda fixes, _: swaths(fixes)).as_frame(SWATHS).repartition(*WORK[:2])
     done = operations(drawn, run.tables[BOUNDARIES.name], run.settings.operations, run.settings.seasons)
     return done.select(
         *("operation_id", *WORK, "season", "started_at", "ended_at", "events", "swept_m2", "covered_m2"),

@@ -26,12 +26,10 @@ def operations(swaths: DataFrame, boundaries: DataFrame, rules: OperationRules, 
     totals = [F.sum(name).alias(name) for name in ("events", "swept_m2", "widthless", "isolated", *amounts.TOTALS)]
     period = [F.min("started_at").alias("started_at"), F.max("ended_at").alias("ended_at")]
     by_revision = (
-        _with_first_day(swaths.repartition(*WORK[:2]), rules)
+        _with_first_day(swaths, rules)
         .withColumns(amounts.over_ground())
         .withColumn("widthless", F.when(F.col("width_m").isNull(), F.col("events")).otherwise(0))
-        .withColumn(
-            "isolated", F.when(F.col("width_m").isNotNull() & F.col("pass_id").isNull(), F.col("events")).otherwise(0)
-        )
+        .withColumn("isolated", F.when(F.col("width_m").isNotNull() & ~F.col("in_pass"), F.col("events")).otherwise(0))
         .groupBy(*WORK, "first_day", "boundary_revision")
         .agg(
             *totals,

@@ -25,9 +25,10 @@ def swath(
 
     The whole line is widened at once, which leaves no wedges on a curve and is far quicker than a box for each fix.
     """
-    fixes = fixes[fixes[:, 0].argsort()]
+    fixes = fixes[fixes[:, 0].argsort(kind="stable")]
     plane = Plane.at(*fixes[len(fixes) // 2, 1:3])
-    runs = np.split(fixes, np.flatnonzero(np.diff(fixes[:, 0]) > 1) + 1)  # The pass may leave the field and come back.
+    unbroken = fixes[-1, 0] - fixes[0, 0] < len(fixes)  # The pass may leave the field and come back.
+    runs = [fixes] if unbroken else np.split(fixes, np.flatnonzero(np.diff(fixes[:, 0]) > 1) + 1)
     tolerance = _SECTION_SMOOTHING_M if section else max(_LEAST_SMOOTHING_M, _SMOOTHING * width_m)
     width_m += 2 * tolerance if section else 0
     strips = [strip for run in runs for strip in _strips(_line(run, plane, tolerance, width_m), width_m, spans_m)]
@@ -52,7 +53,7 @@ def _as_wkb(flat: BaseGeometry, plane: Plane) -> bytes | None:
 
 def _line(run: NDArray[np.float64], plane: Plane, tolerance: float, width_m: float) -> shapely.LineString:
     points = plane.metres(run[:, 1:3])
-    path = np.vstack([points[0] + np.nan_to_num(run[0, 3:5]), points, points[-1] + np.nan_to_num(run[-1, 5:7])])
+    path = np.concatenate([points[:1] + run[0, 3:5], points, points[-1:] + run[-1, 5:7]])
     line = _simplified(path, tolerance)
     frayed = len(path) > JITTER_STEPS and shapely.get_num_points(line) > len(path) / 3
     return _simplified(_steadied(path), tolerance) if frayed and _jitters(path, width_m) else line
@@ -76,6 +77,7 @@ def _steadied(path: NDArray[np.float64]) -> NDArray[np.float64]:
 
 
 def _strips(line: shapely.LineString, width_m: float, spans_m: Sequence[float] | None) -> Iterator[BaseGeometry]:
-    for left, right in np.reshape(spans_m or (-width_m / 2, width_m / 2), (-1, 2)):
+    edges = spans_m or (-width_m / 2, width_m / 2)
+    for left, right in zip(edges[::2], edges[1::2], strict=True):
         middle = line.offset_curve(-(left + right) / 2) if left + right and line.length else line
         yield shapely.buffer(middle, (right - left) / 2, quad_segs=8, cap_style="flat")

@@ -13,7 +13,7 @@ class Reopened:
     operation_ids: list[str]
     """Existing operations, to be replaced."""
     days: pl.DataFrame
-    """The `shard`, `day` and work of each slice of `silver.fixes` to compute from."""
+    """The slices of `silver.fixes` to compute from."""
 
 
 def reopen(changed: pl.DataFrame, fixes: pl.DataFrame, operations: pl.DataFrame, rules: OperationRules) -> Reopened:
@@ -28,4 +28,4 @@ def reopen(changed: pl.DataFrame, fixes: pl.DataFrame, operations: pl.DataFrame,
     widened = pl.concat([spans, reopened.select(*WORK, first=began, last=ended)])
     widened = widened.group_by(WORK).agg(pl.min("first"), pl.max("last"))
     days = fixes.join(widened, on=WORK, nulls_equal=True).filter(pl.col("day").is_between("first", "last"))
-    return Reopened(reopened["operation_id"].to_list(), days.select("shard", "day", *WORK).unique())
+    return Reopened(reopened["operation_id"].to_list(), days)

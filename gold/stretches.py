@@ -1,4 +1,4 @@
-"""The Arrow functions on either side of the shuffle that makes swaths. Fixes cross it packed, a stretch to a row."""
+"""A stretch is the part of a pass that has one width, in one revision of one field. Its fixes are drawn together."""
 
 from collections.abc import Iterator
 
@@ -31,8 +31,7 @@ SUMS = {
 """Summed along a stretch. Times its width, each is a sum over ground."""
 LABELS = ("rate_unit", "tank_mix")
 
-_SHARED = (
-    *(column for column in FIXES.columns if column.name in STRETCH),
+MEASURES = (
     Column("started_at", "timestamp", "Its first fix"),
     Column("ended_at", "timestamp", "Its last fix"),
     Column("events", "long", "Its fixes"),
@@ -43,19 +42,11 @@ STRETCHES = Table(
     "stretches",
     "the fixes of a stretch that lay in one batch",
     (
-        *_SHARED,
+        *(column for column in FIXES.columns if column.name in STRETCH),
+        *MEASURES,
         Column("distance_m", "double", "Their length"),
         Column("fixes", "binary", "As rows of doubles"),
         Column("patches", "binary", "Or as WKB, where they have polygons"),
-    ),
-)
-SWATHS = Table(
-    "swaths",
-    "a stretch of a pass",
-    (
-        *_SHARED,
-        Column("swept_m2", "double", "Null without a width, or for fixes that no swath joins"),
-        Column("swath", "binary", "WGS84 WKB"),
     ),
 )
 
@@ -63,7 +54,9 @@ SWATHS = Table(
 def gather(fixes: pl.DataFrame) -> Iterator[pl.DataFrame]:
     """Rows of `silver.fixes` to `STRETCHES`."""
     fixes = fixes.filter(state="committed", working=True).with_columns(**SUMS)
-    runs = fixes.group_by(pl.struct(*STRETCH, *LABELS).rle_id().alias("run"), maintain_order=True).agg(
+    varying = [name for name in (*STRETCH, *LABELS) if fixes[name].null_count() < fixes.height] or ["day"]
+    opens = pl.any_horizontal(pl.col(name).ne_missing(pl.col(name).shift()) for name in varying)
+    runs = fixes.group_by(opens.cum_sum().set_sorted().alias("run"), maintain_order=True).agg(
         pl.first(*STRETCH, *LABELS),
         *(pl.sum(name) for name in SUMS),
         pl.col("patch").drop_nulls(),
@@ -72,7 +65,7 @@ def gather(fixes: pl.DataFrame) -> Iterator[pl.DataFrame]:
         events=pl.len(),
         distance_m=pl.when(pl.first("pass_id").is_not_null()).then(pl.sum("distance_m")),
     )
-    numbers = fixes.select(_FIX).cast(pl.Float64).to_numpy(order="c")
+    numbers = fixes.select(_FIX).cast(pl.Float64).fill_null(0).fill_nan(0).to_numpy(order="c")
     packed = [
         numbers[end - count : end].tobytes()
         for count, end in zip(runs["events"], runs["events"].cum_sum(), strict=True)

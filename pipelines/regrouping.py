@@ -9,7 +9,7 @@ import polars as pl
 from pyspark.sql import functions as F
 
 from ..registry import changes
-from ..silver.validation import pack, unpack
+from ..storage.packing import pack, unpack
 from ..storage.store import Mapped
 from ..storage.tables import Among, Column, Table
 from .stage import Output, Work

@@ -12,12 +12,15 @@ import polars as pl
 
 from ..conf.settings import Settings
 from ..registry.freshness import Input, Staleness, Target, code_fingerprint, fingerprint
-from ..storage.store import Mapped, Store
+from ..storage.store import Groups, Mapped, Store
 from ..storage.tables import Among, Table
 from .own_source import PACKAGE, reached_from
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
+
+_RECORDS_PER_TASK = 500_000
+_FEW_RECORDS = 50_000  # A second task would cost more than it saves.
 
 
 @dataclass(frozen=True)
@@ -49,6 +52,13 @@ class Work:
         """Enough tasks to keep every core busy, and each within bounds."""
         cores = self.store.session.spark.sparkContext.defaultParallelism
         return cores * max(1, -(-records // (per_task * cores)))
+
+    def shared_out(self, sizes: pl.DataFrame, key: str) -> Groups:
+        """Each task gets a run of keys, so that a file holds few, and about as many `records` as any other."""
+        total, records = int(sizes["records"].sum()), pl.col("records")
+        count = self.tasks(total, _RECORDS_PER_TASK) if total > _FEW_RECORDS else 1
+        task = ((records.cum_sum() - records // 2) * count // (total + 1)).rle_id().cast(pl.Int64)
+        return Groups(key, sizes.sort(key).with_columns(task=task).drop("records"))
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,8 @@ _CHECKSUMS = Table(
     "the part of a slice that lay in one batch",
     (Column("slice", "string", "JSON"), Column("rows", "long", "How many"), Column("checksum", "long", "Of them")),
 )
+ROWS = pl.col("digest").str.split(":").list.first().cast(pl.Int64)
+"""How many a slice has."""
 
 
 def last_change(store: Store) -> int:
@@ -69,7 +71,7 @@ def _checksums(rows: pl.DataFrame, table: Table) -> Iterator[pl.DataFrame]:
     """
     assert table.slices
     rows = rows.filter(pl.sql_expr(table.slices.where))
-    content = [column for column in rows.drop(table.slices.ignoring) if column.null_count() < rows.height]
+    content = [column for column in rows.drop(table.slices.ignoring, strict=False) if column.null_count() < rows.height]
     hashes = sum((_hashed(column) for column in content), pl.zeros(rows.height, pl.UInt64, eager=True))
     summed = (
         rows.select(*table.slices.by, hash=hashes.hash() // 2**28)
@@ -89,7 +91,10 @@ def note(store: Store, table: Table, written: Among | None) -> None:
     before = _standing(store, table)
     if written:
         before = before.filter(decoded(before, table)[written.column].is_in(list(written.values)))
-    after = store.summarise(table, written, partial(_checksums, table=table), _CHECKSUMS)
+    assert table.slices
+    unread = set(table.slices.ignoring) - {*table.slices.by, *pl.sql_expr(table.slices.where).meta.root_names()}
+    columns = [name for name in table.names if name not in unread]
+    after = store.summarise(table, written, partial(_checksums, table=table), _CHECKSUMS, columns)
     after = after.group_by("slice").agg(digest=pl.format("{}:{}", pl.sum("rows"), pl.sum("checksum")))
     both = after.join(before.select("slice", was="digest"), on="slice", how="full", coalesce=True)
     differing = both.filter(pl.col("digest").ne_missing(pl.col("was")))

@@ -1,18 +1,13 @@
-"""Sound pieces and boundaries to `silver.fixes`.
+"""Which boundaries a shard has to be settled against.
 
 Sedona pairs each shard with the revisions near its footprint, however many fields there are. An Arrow function then
 settles the shard's fixes against those few, so millions of fixes are never shuffled, sorted or joined row by row.
 """
 
-from functools import partial
-
 from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
 
-from ..conf.settings import Settings
 from ..storage.frames import st
-from ..storage.store import Mapped
-from .settling import settle_shards
 from .telemetry import CELL_DEGREES
 
 
@@ -36,20 +31,8 @@ def near(pieces: DataFrame, boxes: DataFrame, tolerance_m: float) -> DataFrame:
     return cells.join(F.broadcast(reach), st("Intersects", "reach", "cell"), "inner").drop("cell", "reach")
 
 
-def settle_fixes(pieces: DataFrame, boundaries: DataFrame, settings: Settings, tasks: int) -> Mapped:
-    """Every fix of the pieces' shards. Each task gets a range of shards, so that a file holds few days."""
+def revisions_near(pieces: DataFrame, boundaries: DataFrame, tolerance_m: float) -> DataFrame:
+    """Each `shard` that lies near any, with its `revisions`."""
     revision = F.struct("zone_id", "revision", "effective_from", "effective_until", "geometry")
-    candidates = (
-        near(pieces, in_force(boundaries), settings.anchoring.tolerance_m)
-        .dropDuplicates(["shard", "zone_id", "revision"])  # A field spans several cells.
-        .groupBy("shard")
-        .agg(F.collect_list(revision).alias("revisions"))
-    )
-    shards = (
-        pieces.repartitionByRange(tasks, "shard")
-        .groupBy("shard", "day")
-        .agg(F.collect_list("body").alias("bodies"))
-        .sortWithinPartitions("shard")
-        .join(F.broadcast(candidates), "shard", "left")
-    )
-    return Mapped(shards, partial(settle_shards, settings=settings))
+    pairs = near(pieces, in_force(boundaries.coalesce(1)), tolerance_m)  # One partition needs no shuffle.
+    return pairs.groupBy("shard").agg(F.collect_set(revision).alias("revisions"))  # A field spans several cells.

@@ -14,7 +14,7 @@ _EDGE = timedelta(seconds=15)  # Exports of one job start and end this far apart
 
 def rank_arrivals(fixes: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
     """The first arrivals, in order of device and time; and the rest, each with `is_conflict`."""
-    fixes = fixes.sort(*_IDENTITY, "reading", "record")
+    fixes = fixes.sort(*_IDENTITY, "reading", "record", maintain_order=True)  # Quick on runs that are in order.
     first = pl.any_horizontal(pl.col(name).ne_missing(pl.col(name).shift()) for name in _IDENTITY)
     fixes = fixes.with_columns(first=first)
     contested = fixes.filter(~pl.col("first") | ~pl.col("first").shift(-1, fill_value=True))

@@ -6,10 +6,10 @@ import polars as pl
 
 from ..conf.research import MeasurementRules
 from ..conf.settings import Settings
-from .anchoring import anchor
+from ..storage.packing import unpack
+from .anchoring import anchor, revisions_of
 from .measurement_tables import IDENTITY
 from .measurements import by_metric
-from .validation import unpack
 
 _IDENTITY = [column.name for column in IDENTITY]
 _SERIES = ("experiment_id", "device_id", "metric", "unit")
@@ -64,18 +64,14 @@ def anchored(readings: pl.DataFrame, revisions: pl.DataFrame, settings: Settings
     return pl.concat([placed, readings.filter(pl.col("longitude").is_null())], how="diagonal")
 
 
-def _each(shards: pl.DataFrame) -> Iterator[tuple[pl.DataFrame, pl.DataFrame]]:
-    """`shards` has a row for each: its `shard`, the `bodies` of its pieces and the `revisions` near them."""
-    for row in shards.iter_slices(1):
-        readings = sort_arrivals(unpack(row["bodies"].explode())).with_columns(shard=pl.lit(row["shard"].item()))
-        yield readings, row["revisions"].explode().struct.unnest().drop_nulls("zone_id")
+def committed(pieces: pl.DataFrame, shard: pl.DataFrame, settings: Settings) -> Iterator[pl.DataFrame]:
+    readings = _sorted(pieces).filter(state="committed")
+    yield anchored(flag_outliers(readings, settings.measurements), revisions_of(shard), settings)
 
 
-def committed(shards: pl.DataFrame, settings: Settings) -> Iterator[pl.DataFrame]:
-    for readings, revisions in _each(shards):
-        yield anchored(flag_outliers(readings.filter(state="committed"), settings.measurements), revisions, settings)
+def set_aside(pieces: pl.DataFrame, shard: pl.DataFrame) -> Iterator[pl.DataFrame]:
+    yield _sorted(pieces).filter(pl.col("state") != "committed")
 
 
-def set_aside(shards: pl.DataFrame) -> Iterator[pl.DataFrame]:
-    for readings, _ in _each(shards):
-        yield readings.filter(pl.col("state") != "committed")
+def _sorted(pieces: pl.DataFrame) -> pl.DataFrame:
+    return sort_arrivals(unpack(pieces["body"])).with_columns(shard=pl.lit(pieces["shard"][0]))

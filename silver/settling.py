@@ -5,11 +5,11 @@ from collections.abc import Iterator
 import polars as pl
 
 from ..conf.settings import Settings
-from .anchoring import anchor
+from ..storage.packing import unpack
+from .anchoring import anchor, revisions_of
 from .cleaning import flag_yields
 from .identity import rank_arrivals, rank_editions
 from .passes import link_fixes
-from .validation import unpack
 
 
 def settle(fixes: pl.DataFrame, revisions: pl.DataFrame, settings: Settings) -> pl.DataFrame:
@@ -31,10 +31,7 @@ def settle(fixes: pl.DataFrame, revisions: pl.DataFrame, settings: Settings) -> 
     )
 
 
-def settle_shards(shards: pl.DataFrame, settings: Settings) -> Iterator[pl.DataFrame]:
-    """`shards` has a row for each: its `shard` and `day`, the `bodies` of its pieces and the `revisions` near them."""
-    for index, (shard, day) in enumerate(shards.select("shard", "day").iter_rows()):
-        row = shards.slice(index, 1)
-        revisions = row["revisions"].explode().struct.unnest().drop_nulls("zone_id")
-        settled = settle(unpack(row["bodies"].explode()), revisions, settings)
-        yield settled.filter(day=day).with_columns(shard=pl.lit(shard))
+def settle_shard(pieces: pl.DataFrame, shard: pl.DataFrame, settings: Settings) -> Iterator[pl.DataFrame]:
+    """`shard` is one row: its name, its `day`, and the `revisions` near it."""
+    settled = settle(unpack(pieces["body"]), revisions_of(shard), settings)
+    yield settled.filter(day=shard["day"].item()).with_columns(shard=pl.lit(shard["shard"].item()))

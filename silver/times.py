@@ -1,5 +1,6 @@
 """Times to UTC. Nothing here looks at the host's zone."""
 
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
@@ -20,10 +21,12 @@ def with_utc(rows: pl.DataFrame, column: str, zone: str | None) -> pl.DataFrame:
     rows = rows.with_columns(wall_clock=pl.lit(None, pl.Datetime("us")))
     if rows.schema[column] == UTC_TIME:
         return rows
+    import pyarrow as pa
+
     text = rows[column].cast(pl.String)
-    moment = _parse(text, f"{_WALL}%#z", "UTC")
-    if not moment.has_nulls():
-        return rows.with_columns(moment, time_basis=pl.lit("offset"))
+    with suppress(ValueError):  # Arrow is ten times as quick, and takes a column only if all of it is ISO 8601.
+        moment = text.to_arrow(compat_level=pl.CompatLevel.oldest()).cast(pa.timestamp("us", "UTC"))
+        return rows.with_columns(pl.Series(column, moment), time_basis=pl.lit("offset"))
     text = (
         text.str.strip_chars()
         .str.to_uppercase()

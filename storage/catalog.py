@@ -15,12 +15,13 @@ import polars as pl
 from ..conf.errors import AcrelakeError
 from .dialect import condition, for_spark
 from .frames import map_batches, struct_of, to_polars, to_spark, view_frame, within
+from .grouping import shuffled
 from .lease import Lease
 from .metastore import WRITERS, Metastore, properties_of
 from .parquet import matches
 from .query import ONLY_READS, verb
 from .session import Session
-from .store import COMPACTED_BYTES, Mapped, Step, Tidied
+from .store import COMPACTED_BYTES, Groups, GroupStep, Mapped, Step, Tidied
 from .tables import RETENTION, Among, Column, Scope, Table, View, retaining
 
 if TYPE_CHECKING:
@@ -97,6 +98,10 @@ class CatalogStore:
 
     def map_rows(self, table: Table, scope: Scope, columns: Sequence[str], step: Step) -> Mapped:
         return Mapped(self.frame(table, scope).select(*columns), lambda rows: step(_typed(rows, table)))
+
+    def map_groups(self, table: Table, groups: Groups, columns: Sequence[str], step: GroupStep) -> Mapped:
+        rows = self.frame(table, groups.scope).select(*dict.fromkeys([groups.key, *columns]))
+        return shuffled(rows, groups.key, lambda own, about: step(_typed(own, table), about), groups)
 
     def summarise(
         self, table: Table, scope: Scope, step: Step, output: Table, columns: Sequence[str] | None = None

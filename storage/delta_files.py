@@ -19,9 +19,9 @@ from deltalake.transaction import AddAction, RemoveAction
 
 from ..conf.errors import AcrelakeError
 from .objects import Place
-from .parquet import Written, matches, scan
+from .parquet import Written, matches, may_hold, scan
 from .store import COMPACTED_BYTES, Tidied
-from .tables import RETENTION, After, Scope, Table, interval, retaining
+from .tables import RETENTION, Scope, Table, interval, retaining
 
 _SMALL_FILE = 1 << 20
 _SMALL_FILES_KEPT = 32
@@ -73,14 +73,7 @@ class DeltaFiles:
         files = self.listing()
         if scope is None:
             return files.with_columns(in_scope="num_records")
-        low, high = f"min.{scope.column}", f"max.{scope.column}"
-        if not isinstance(scope, After) and not scope.values:
-            files = files.clear()
-        elif high in files.columns and isinstance(scope, After):
-            files = files.filter((pl.col(high) > scope.value).fill_null(True))
-        elif high in files.columns and not isinstance(scope, After):
-            apart = (pl.col(high) < pl.lit(min(scope.values))) | (pl.col(low) > pl.lit(max(scope.values)))
-            files = files.filter(~apart.fill_null(False))
+        files = may_hold(files, scope)
         counts = (
             scan(self.table, files["file"].to_list(), "_file")
             .filter(matches(scope))

@@ -8,6 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from datetime import timedelta
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
@@ -16,10 +17,10 @@ from tenacity import retry, retry_if_exception, stop_after_attempt, wait_random_
 
 from .delta_files import DeltaFiles
 from .objects import ObjectPath, Place
-from .parquet import Written, matches, read_each, scan, write
+from .parquet import Written, matches, may_hold, read_each, scan, side_by_side, write
 from .query import answer
 from .session import Session
-from .store import Mapped, Step, Tidied, check_format
+from .store import Groups, GroupStep, Mapped, Step, Tidied, check_format
 from .tables import Among, Column, Scope, Table, View
 
 if TYPE_CHECKING:
@@ -96,11 +97,26 @@ class DeltaLake(ABC, Generic[P]):
 
         return Mapped(self._listed(self._holding(table, scope)), read)
 
+    def map_groups(self, table: Table, groups: Groups, columns: Sequence[str], step: GroupStep) -> Mapped:
+        from .grouping import fetched
+
+        key, files = groups.key, self._files(table).holding(groups.scope)
+
+        def fetch(keys: list[str]) -> pl.DataFrame:
+            scope = Among(key, keys)
+            rows = scan(table, may_hold(files, scope)["file"].to_list()).filter(matches(scope))
+            return rows.select(*dict.fromkeys([key, *columns])).collect()
+
+        return fetched(self.session.spark, groups, fetch, step)
+
     def summarise(
         self, table: Table, scope: Scope, step: Step, output: Table, columns: Sequence[str] | None = None
     ) -> pl.DataFrame:
-        batches = read_each(table, self._holding(table, scope), matches(scope), columns)
-        return pl.concat([output.of([]), *(output.conform(rows) for batch in batches for rows in step(batch))])
+        def summary(file: str) -> list[pl.DataFrame]:
+            (batch,) = read_each(table, [file], matches(scope), columns)
+            return [output.conform(rows) for rows in step(batch)]
+
+        return pl.concat([output.of([]), *chain.from_iterable(side_by_side(summary, self._holding(table, scope)))])
 
     def sql(self, query: str, relations: Sequence[Table | View]) -> pl.DataFrame:
         return pl.concat(self.stream(query, relations))

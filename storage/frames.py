@@ -47,12 +47,6 @@ def view_frame(spark: SparkSession, view: View, frame_of: Callable[[Table], Data
     return spark.sql(query, None, **{each.name.replace(".", "_"): frame_of(each) for each in view.tables})
 
 
-def matching(frame: DataFrame, wanted: pl.DataFrame) -> DataFrame:
-    """The rows that equal one of `wanted` in all its columns, nulls included."""
-    keys = to_spark(frame.sparkSession, wanted.unique())
-    return frame.join(F.broadcast(keys), [frame[name].eqNullSafe(keys[name]) for name in wanted.columns], "semi")
-
-
 def map_batches(frame: DataFrame, step: Step, output: Table) -> DataFrame:
     """Run an Arrow function on the executors, a batch at a time."""
     struct = struct_of(output)

@@ -3,21 +3,27 @@
 from __future__ import annotations
 
 import json
+import os
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import polars as pl
 
 from .objects import Place
-from .tables import After, Scope, Table
+from .tables import After, Among, Scope, Table
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
-_FILE_BYTES = 128 << 20
+_FILE_BYTES = 64 << 20
 _GROUP_BYTES = 16 << 20  # A reader that wants one payload must decompress its whole row group.
+_ORDERED_GROUP_BYTES = 2 << 20
+_FILES_AT_ONCE = 4
+
+T = TypeVar("T")
 
 
 class Written(NamedTuple):
@@ -34,6 +40,20 @@ def matches(scope: Scope) -> pl.Expr:
         return pl.lit(True)
     column = pl.col(scope.column)
     return column > scope.value if isinstance(scope, After) else column.is_in(list(scope.values)).fill_null(False)
+
+
+def may_hold(files: pl.DataFrame, scope: Among | After) -> pl.DataFrame:
+    """The files of a listing whose statistics do not rule out a scope."""
+    low, high = pl.col(f"min.{scope.column}"), pl.col(f"max.{scope.column}")
+    if isinstance(scope, Among) and not scope.values:
+        return files.clear()
+    if f"max.{scope.column}" not in files.columns:
+        return files
+    if isinstance(scope, After):
+        return files.filter((high > scope.value).fill_null(True))
+    values = pl.lit(pl.Series(sorted(scope.values), dtype=files.schema[f"max.{scope.column}"]))
+    between = values.search_sorted(low) < values.search_sorted(high, "right")
+    return files.filter(low.is_null() | high.is_null() | between)
 
 
 def scan(table: Table, files: Sequence[str], file_column: str | None = None) -> pl.LazyFrame:
@@ -59,10 +79,20 @@ def read_each(
         yield scan(table, [file]).filter(where).select(columns or "*").collect()
 
 
+def side_by_side(work: Callable[[str], T], files: Sequence[str]) -> list[T]:
+    """A few files at a time, on the driver. Polars alone leaves cores idle between its steps."""
+    with ThreadPoolExecutor(min(_FILES_AT_ONCE, os.cpu_count() or 1)) as threads:
+        return list(threads.map(work, files))
+
+
 def write(table: Table, batches: Iterable[pl.DataFrame], folder: Place) -> Iterator[Written]:
     """Gather batches into files of about the table's size."""
     for rows in _filling(table, map(table.conform, batches), pl.DataFrame.estimated_size):
-        yield _write_file(table, pl.concat(rows).to_arrow(compat_level=pl.CompatLevel.oldest()), folder)
+        whole = pl.concat(rows).sort(table.order, maintain_order=True) if table.order else pl.concat(rows)
+        # Readers of Delta take a column that a file lacks for nulls, and those cost nothing to write or read.
+        always = (table.names[0], *table.lookups)
+        kept = [column for column in whole if column.null_count() < len(column) or column.name in always]
+        yield _write_file(table, pl.DataFrame(kept).to_arrow(compat_level=pl.CompatLevel.oldest()), folder)
 
 
 def write_arrow(table: Table, batches: Iterable[pa.RecordBatch], folder: Place) -> Iterator[Written]:
@@ -103,10 +133,11 @@ def _write_file(table: Table, rows: pa.Table, folder: Place) -> Written:
     from pyarrow.parquet import write_table
 
     content, footers, name = pa.BufferOutputStream(), [], f"part-{uuid.uuid4()}.parquet"
+    group_bytes = _ORDERED_GROUP_BYTES if table.order else _GROUP_BYTES
     write_table(
         rows,
         content,
-        row_group_size=max(1, int(rows.num_rows * _GROUP_BYTES / max(1, rows.nbytes))),
+        row_group_size=max(1, int(rows.num_rows * group_bytes / max(1, rows.nbytes))),
         compression="zstd",
         use_dictionary=[column for column, kind in table.schema.items() if kind in (pl.String, pl.Date)],  # pyright: ignore[reportArgumentType]
         write_statistics=list(table.lookups),  # pyright: ignore[reportArgumentType]

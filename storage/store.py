@@ -38,6 +38,29 @@ class Mapped:
         return map_batches(self.frame, self.step, output)
 
 
+GroupStep = Callable[[pl.DataFrame, pl.DataFrame], Iterable[pl.DataFrame]]
+"""The same for a group: it takes all the group's rows, and one row about it."""
+
+
+@dataclass(frozen=True)
+class Groups:
+    """Some of the groups of a table's rows that share a `key`, which is text."""
+
+    key: str
+    tasks: pl.DataFrame
+    """A row about each: its key, the `task` that takes it (counted from 0), and anything else."""
+    beside: DataFrame | None = None
+    """More about some of them, by key."""
+
+    @property
+    def scope(self) -> Among:
+        return Among(self.key, set(self.tasks[self.key]))
+
+    @property
+    def count(self) -> int:
+        return self.tasks.select(pl.max("task")).item() + 1
+
+
 @dataclass(frozen=True)
 class Tidied:
     """Counts of a table's data files."""
@@ -99,6 +122,10 @@ class Store(Protocol):
 
     def map_rows(self, table: Table, scope: Scope, columns: Sequence[str], step: Step) -> Mapped:
         """What an Arrow function makes of a table's rows, on the executors. Batches are cut anywhere."""
+        ...
+
+    def map_groups(self, table: Table, groups: Groups, columns: Sequence[str], step: GroupStep) -> Mapped:
+        """The same for whole groups of its rows, a group at a time."""
         ...
 
     def summarise(

@@ -68,6 +68,8 @@ class Table:
     """The column by which rows are replaced."""
     indexed: tuple[str, ...] = ()
     """Other columns by which files are looked up."""
+    order: str | None = None
+    """An indexed column that a file is sorted by, so that a reader of a few values can skip the rest."""
     slices: Slices | None = None
     append_only: bool = False
     rows_per_file: int = 250_000
@@ -100,8 +102,13 @@ class Table:
 
     def conform(self, rows: pl.DataFrame) -> pl.DataFrame:
         """Exactly this table's columns and types; a column that `rows` lacks is null."""
-        absent = [pl.lit(None, kind).alias(name) for name, kind in self.schema.items() if name not in rows.schema]
-        return rows.with_columns(absent).select(self.names).cast(self.schema).head(rows.height)
+        has = rows.schema
+        unlike = [
+            pl.col(name).cast(kind) if name in has else pl.lit(None, kind).alias(name)
+            for name, kind in self.schema.items()
+            if has.get(name) != kind
+        ]
+        return (rows.with_columns(unlike).head(rows.height) if unlike else rows)[self.names]
 
     def of(self, rows: Collection[dict[str, Any]]) -> pl.DataFrame:
         """A few rows of this table, from dictionaries."""

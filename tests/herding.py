@@ -14,7 +14,7 @@ from acrelake.silver.herd.namesakes import namesakes
 from acrelake.silver.herd.register import Register
 from acrelake.silver.herd.settling import hours
 from acrelake.silver.references.herd import ANIMALS, ASSIGNMENTS, LOCATIONS
-from acrelake.silver.validation import unpack
+from acrelake.storage.packing import unpack
 
 SETTINGS = load_settings()
 MAY = datetime(2025, 5, 1, tzinfo=UTC)

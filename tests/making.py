@@ -16,7 +16,8 @@ from acrelake.conf.settings import load_settings
 from acrelake.silver import contracts, documents
 from acrelake.silver.records import Context, Document
 from acrelake.silver.tables import VALIDATED
-from acrelake.silver.validation import Origin, unpack, validate
+from acrelake.silver.validation import Origin, validate
+from acrelake.storage.packing import unpack
 
 F = shapely.box(-93.65, 42.00, -93.64, 42.01)
 EAST_OF_F = shapely.box(-93.64, 42.00, -93.63, 42.01)

@@ -19,7 +19,7 @@ from acrelake.gold.device_health import TALLIES, device_health, tally
 from acrelake.silver.measurement_settling import flag_outliers, sort_arrivals
 from acrelake.silver.readers import sensor_sheets
 from acrelake.silver.sensor_units import conversion
-from acrelake.silver.validation import unpack
+from acrelake.storage.packing import unpack
 
 RULES = load_settings().measurements
 START = datetime(2025, 5, 14, tzinfo=UTC)

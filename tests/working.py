@@ -12,7 +12,7 @@ from acrelake.registry.boundaries import BEGINNING_OF_TIME
 from acrelake.registry.ground import geodesic_area
 from acrelake.silver.settling import settle
 from acrelake.silver.tables import FIXES
-from acrelake.silver.validation import unpack
+from acrelake.storage.packing import unpack
 
 EVERYWHERE = shapely.box(-179, -80, 179, 80)
 

@@ -14,7 +14,7 @@ from ...registry.readings import PER_ENTRY
 from ...registry.tables import BOUNDARIES
 from ...silver.outlines import SHARD
 from ...silver.tables import VALIDATED
-from ...silver.validation import unpack
+from ...storage.packing import unpack
 from ...storage.tables import Among
 from ..stage import Output, Work
 

@@ -1,20 +1,22 @@
 """`gold.operations`, for the operations that changed fixes or a changed outline reopen."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import polars as pl
 
 from ...gold.operations import operations
 from ...gold.reopening import reopen
-from ...gold.stretches import NEEDED, STRETCHES, gather
-from ...gold.swaths import swaths
+from ...gold.stretches import NEEDED
+from ...gold.swaths import SWATHS, swaths
 from ...gold.tables import OPERATIONS
 from ...registry import changes
 from ...registry.tables import BOUNDARIES
 from ...silver.tables import FIXES, WORK
-from ...storage.frames import matching
 from ...storage.tables import Among
 from ..stage import Output, Work
+
+_SLICES_PER_TASK = 5_000
 
 
 def build(work: Work) -> Iterator[Output]:
@@ -33,8 +35,18 @@ def build(work: Work) -> Iterator[Output]:
         index, replaced = reopened.days, Among("operation_id", reopened.operation_ids)
     rows = OPERATIONS.of([])
     if index.height:
-        parts = store.map_rows(FIXES, work.scope("shard", index["shard"]), NEEDED, gather).as_frame(STRETCHES)
-        if not work.rebuild:
-            parts = matching(parts, index.select("day", *WORK))
-        rows = operations(swaths(parts), store.frame(BOUNDARIES, zones), settings.operations, settings.seasons)
+        shards = work.shared_out(index.group_by("shard").agg(records=changes.ROWS.sum()), "shard")
+        step = partial(_swaths_of, wanted=None if work.rebuild else index.select("day", *WORK))
+        drawn = store.map_groups(FIXES, shards, NEEDED, step).as_frame(SWATHS)
+        if shards.count == 1:
+            drawn = drawn.coalesce(1)  # One partition needs no shuffle.
+        else:
+            drawn = drawn.repartition(work.tasks(index.height, _SLICES_PER_TASK), *WORK[:2])
+        rows = operations(drawn, store.frame(BOUNDARIES, zones), settings.operations, settings.seasons)
     yield Output(OPERATIONS, rows, replaced, written=zones)
+
+
+def _swaths_of(fixes: pl.DataFrame, shard: pl.DataFrame, wanted: pl.DataFrame | None) -> Iterator[pl.DataFrame]:
+    if wanted is not None:
+        fixes = fixes.join(wanted, on=wanted.columns, how="semi", nulls_equal=True, maintain_order="left")
+    return swaths(fixes)

@@ -6,7 +6,7 @@ from ...silver.references import REFERENCES
 from ...silver.references.declaration import REFERENCE_ROWS
 from ...silver.references.editions import settle
 from ...silver.tables import VALIDATED
-from ...silver.validation import unpack
+from ...storage.packing import unpack
 from ...storage.tables import Among
 from ..stage import Output, Work
 
