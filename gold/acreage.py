@@ -4,7 +4,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from ..storage.frames import st
-from .operations import area_m2, at_least_zero, ground_of
+from .operations import area_m2, at_least_zero, united
 from .tables import ACRE_M2
 
 
@@ -17,7 +17,7 @@ def acreage(operations: DataFrame, boundaries: DataFrame) -> DataFrame:
         F.flatten(F.collect_list("boundary_revisions")).alias("revisions"),
         *(F.sum(area).alias(area) for area in ("swept_m2", "overlap_m2", "outside_m2")),
         F.sum("covered_m2").alias("each_covered_m2"),
-        ground_of("geometry").alias("covered"),
+        united(st("GeomFromWKB", "geometry")).alias("covered"),
         F.array_join(F.array_sort(F.collect_set("area_note")), "; ").alias("area_note"),
     )
     used = F.filter("history", lambda each: F.array_contains("revisions", each["revision"]))

@@ -12,9 +12,10 @@ _DAY_S = 86_400
 _TOLERATED = 0.02  # The share of an operation's fixes that may be unmeasured without a note.
 
 
-def ground_of(wkb: str) -> Column:
-    """The union of a group's polygons."""
-    return st("Union_Aggr", st("GeomFromWKB", wkb))
+def united(polygons: Column) -> Column:
+    """The union of a group's polygons. `ST_Union_Aggr` gives the same, but compiles its encoders anew for each task."""
+    found = F.collect_list(polygons)
+    return F.when(F.size(found) > 0, st("Union", found))
 
 
 def area_m2(ground: str | Column) -> Column:
@@ -36,7 +37,7 @@ def operations(swaths: DataFrame, boundaries: DataFrame, rules: OperationRules, 
             *period,
             *amounts.labels(),
             F.collect_set("device_id").alias("devices"),
-            ground_of("swath").alias("worked"),
+            united(st("GeomFromWKB", "swath")).alias("worked"),
         )
     )
     outlines = boundaries.select("zone_id", F.col("revision").alias("boundary_revision"), "geometry")
@@ -52,8 +53,8 @@ def operations(swaths: DataFrame, boundaries: DataFrame, rules: OperationRules, 
                 for name in ("devices", "rate_units", "tank_mixes")
             ),
             F.array_sort(F.collect_list("boundary_revision")).alias("boundary_revisions"),
-            st("Union_Aggr", "worked").alias("worked"),
-            st("Union_Aggr", inside).alias("covered"),
+            united(F.col("worked")).alias("worked"),
+            united(inside).alias("covered"),
         )
         .withColumns({"worked_m2": _measured("worked"), "covered_m2": _measured("covered")})
     )

@@ -6,21 +6,18 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import polars as pl
 
 from ..conf.settings import Settings
 from ..registry.freshness import Input, Staleness, Target, code_fingerprint, fingerprint
-from ..storage.store import Groups, Mapped, Store
+from ..storage.store import Groups, Rows, Store
 from ..storage.tables import Among, Table
 from .own_source import PACKAGE, reached_from
 
-if TYPE_CHECKING:
-    from pyspark.sql import DataFrame
-
 _RECORDS_PER_TASK = 500_000
-_FEW_RECORDS = 50_000  # A second task would cost more than it saves.
+_FEW_RECORDS = 300_000  # Sharing out fewer costs more than it saves.
 
 
 @dataclass(frozen=True)
@@ -66,7 +63,7 @@ class Output:
     """Rows to take the place of those in `scope`. Writing them twice must do no harm."""
 
     table: Table
-    rows: DataFrame | Mapped | pl.DataFrame
+    rows: Rows
     scope: Among | None
     written: Among | None = None
     """Where the new rows lie, if some are outside `scope`."""

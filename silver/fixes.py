@@ -34,5 +34,5 @@ def near(pieces: DataFrame, boxes: DataFrame, tolerance_m: float) -> DataFrame:
 def revisions_near(pieces: DataFrame, boundaries: DataFrame, tolerance_m: float) -> DataFrame:
     """Each `shard` that lies near any, with its `revisions`."""
     revision = F.struct("zone_id", "revision", "effective_from", "effective_until", "geometry")
-    pairs = near(pieces, in_force(boundaries.coalesce(1)), tolerance_m)  # One partition needs no shuffle.
+    pairs = near(pieces, in_force(boundaries), tolerance_m)
     return pairs.groupBy("shard").agg(F.collect_set(revision).alias("revisions"))  # A field spans several cells.

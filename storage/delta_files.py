@@ -33,10 +33,11 @@ class DeltaFiles:
     def __init__(self, table: Table, folder: Place) -> None:
         self.table, self.folder = table, folder
         self._delta: DeltaTable | None = None
+        self._listed: tuple[int | None, pl.DataFrame] = -1, pl.DataFrame()
 
     def latest(self) -> DeltaTable | None:
         """The table's newest version unless it is pinned to another; None before its first."""
-        if self._delta and self.table.version is None:
+        if self._delta and self.table.version is None and not self._is_newest(self._delta.version()):
             self._delta.update_incremental()
         elif not self._delta and self._is_there():
             self._delta = DeltaTable(str(self.folder), self.table.version)
@@ -63,6 +64,11 @@ class DeltaFiles:
     def listing(self) -> pl.DataFrame:
         """A row per file: its `path` in the table, its `file` on disk, and its statistics."""
         delta = self.latest()
+        if (version := delta.version() if delta else None) != self._listed[0]:
+            self._listed = version, self._list(delta)
+        return self._listed[1]
+
+    def _list(self, delta: DeltaTable | None) -> pl.DataFrame:
         files = pl.DataFrame(delta.get_add_actions(flatten=True)) if delta else pl.DataFrame()
         if files.is_empty():
             return pl.DataFrame(schema={"path": pl.String, "file": pl.String, "size_bytes": int, "num_records": int})
@@ -120,6 +126,11 @@ class DeltaFiles:
 
         # A checkpoint forgets a file only once its retention has passed, so no version that is kept needs these.
         return [self.folder / name for name in sorted(unused(True) - unused(False)) if _OURS.fullmatch(name)]
+
+    def _is_newest(self, version: int) -> bool:
+        """Updating lists the whole log, which grows with history; on a disk, two looks tell whether there is need."""
+        own, following = (self.folder / "_delta_log" / f"{each:020}.json" for each in (version, version + 1))
+        return isinstance(self.folder, Path) and not following.exists() and own.exists()
 
     def _is_there(self) -> bool:
         absent = isinstance(self.folder, Path) and not self.folder.exists()  # delta-rs would make the folder.

@@ -20,7 +20,7 @@ from .objects import ObjectPath, Place
 from .parquet import Written, matches, may_hold, read_each, scan, side_by_side, write
 from .query import answer
 from .session import Session
-from .store import Groups, GroupStep, Mapped, Step, Tidied, check_format
+from .store import Few, Groups, GroupStep, Mapped, Rows, Step, Tidied, check_format
 from .tables import Among, Column, Scope, Table, View
 
 if TYPE_CHECKING:
@@ -28,6 +28,9 @@ if TYPE_CHECKING:
 
 HOUSEKEEPING = "_acrelake"
 SETTINGS = "acrelake.yml"
+FEW_BYTES = 6 << 20
+"""Of Parquet: about 300,000 JSON events."""
+_ONE_TASK_BYTES = 1 << 20
 
 P = TypeVar("P", Path, ObjectPath)
 
@@ -88,16 +91,21 @@ class DeltaLake(ABC, Generic[P]):
 
         if isinstance(table, View):
             return within(view_frame(self.session.spark, table, self.frame), scope)
-        return within(self._read(table, self._holding(table, scope)), scope)
+        files = self._files(table).holding(scope)
+        rows = within(self._read(table, files["file"].to_list()), scope)
+        return rows.coalesce(1) if _size(files) < _ONE_TASK_BYTES else rows  # One partition needs no shuffle.
 
-    def map_rows(self, table: Table, scope: Scope, columns: Sequence[str], step: Step) -> Mapped:
+    def map_rows(self, table: Table, scope: Scope, columns: Sequence[str], step: Step) -> Mapped | Few:
         def read(files: pl.DataFrame) -> Iterator[pl.DataFrame]:
             for rows in read_each(table, files["file"], matches(scope), columns):
                 yield from step(rows)
 
-        return Mapped(self._listed(self._holding(table, scope)), read)
+        files = self._files(table).holding(scope)
+        if _size(files) < FEW_BYTES:
+            return Few(self.session, lambda: read(files))
+        return Mapped(self._listed(files["file"].to_list()), read)
 
-    def map_groups(self, table: Table, groups: Groups, columns: Sequence[str], step: GroupStep) -> Mapped:
+    def map_groups(self, table: Table, groups: Groups, columns: Sequence[str], step: GroupStep) -> Mapped | Few:
         from .grouping import fetched
 
         key, files = groups.key, self._files(table).holding(groups.scope)
@@ -107,7 +115,7 @@ class DeltaLake(ABC, Generic[P]):
             rows = scan(table, may_hold(files, scope)["file"].to_list()).filter(matches(scope))
             return rows.select(*dict.fromkeys([key, *columns])).collect()
 
-        return fetched(self.session.spark, groups, fetch, step)
+        return fetched(self.session, groups, fetch, step)
 
     def summarise(
         self, table: Table, scope: Scope, step: Step, output: Table, columns: Sequence[str] | None = None
@@ -137,7 +145,7 @@ class DeltaLake(ABC, Generic[P]):
         self._check_lock()
         self._files(table).commit(struct, added, [])
 
-    def replace(self, table: Table, rows: pl.DataFrame | DataFrame | Mapped, scope: Among | None) -> None:
+    def replace(self, table: Table, rows: Rows, scope: Among | None) -> None:
         files = self._files(table)
         touched = files.holding(scope)
         shared = touched.filter(pl.col("in_scope").ne_missing(pl.col("num_records")))["file"]
@@ -191,16 +199,23 @@ class DeltaLake(ABC, Generic[P]):
         return StructType.fromJson(json.loads(delta.schema().to_json()) if delta else table.struct)
 
     @_patiently
-    def _write(self, table: Table, rows: pl.DataFrame | DataFrame | Mapped) -> tuple[dict[str, Any], list[Written]]:
+    def _write(self, table: Table, rows: Rows) -> tuple[dict[str, Any], list[Written]]:
         """The rows' schema, and their files."""
         folder = self._folder(table)
         if isinstance(rows, pl.DataFrame):
             return table.struct, list(write(table, rows.iter_slices(table.rows_per_file), folder))
+        if isinstance(rows, Few):
+            return table.struct, list(write(table, rows.batches(), folder))
         if isinstance(rows, Mapped):
             return table.struct, _write_mapped(table, rows, folder)
         if table.columns:
             return table.struct, self._write_frame(table, rows.to(self._struct(table)), folder)
         return rows.schema.toNullable().jsonValue(), self._write_frame(table, rows, folder)
+
+
+def _size(files: pl.DataFrame) -> float:
+    """About how many bytes the rows in scope take."""
+    return files.select((pl.col("size_bytes") * pl.col("in_scope") / pl.col("num_records")).sum()).item()
 
 
 def _write_mapped(table: Table, rows: Mapped, folder: Place) -> list[Written]:

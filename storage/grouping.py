@@ -3,25 +3,32 @@
 from collections.abc import Callable, Iterator
 
 import polars as pl
-from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from .frames import map_batches, to_spark
+from .frames import map_batches, to_polars, to_spark
 from .packing import pack, unpack
-from .store import Groups, GroupStep, Mapped
+from .session import Session
+from .store import Few, Groups, GroupStep, Mapped
 from .tables import Column, Table
 
 
-def fetched(spark: SparkSession, groups: Groups, fetch: Callable[[list[str]], pl.DataFrame], step: GroupStep) -> Mapped:
+def fetched(
+    session: Session, groups: Groups, fetch: Callable[[list[str]], pl.DataFrame], step: GroupStep
+) -> Mapped | Few:
     """Each task reads its own groups' rows from the table's files, so nothing is shuffled."""
-    key, tasks = groups.key, spark.range(0, groups.count, 1, groups.count).toDF("task")
+    key = groups.key
 
     def run(about: pl.DataFrame) -> Iterator[pl.DataFrame]:
         rows = fetch(about[key].to_list()).partition_by(key, as_dict=True)
         for one in about.sort(key).iter_slices(1):
             yield from step(rows.pop((one[key].item(),)), one)
 
-    return Mapped(_beside(tasks.join(F.broadcast(to_spark(spark, groups.tasks)), "task", "inner"), groups), run)
+    if groups.count == 1:
+        about = groups.tasks if groups.beside is None else groups.tasks.join(to_polars(groups.beside), key, "left")
+        return Few(session, lambda: run(about))
+    tasks = session.spark.range(0, groups.count, 1, groups.count).toDF("task")
+    return Mapped(_beside(tasks.join(F.broadcast(to_spark(session.spark, groups.tasks)), "task", "inner"), groups), run)
 
 
 def shuffled(rows: DataFrame, key: str, step: GroupStep, groups: Groups | None = None) -> Mapped:

@@ -37,6 +37,7 @@ LOCAL = {
     "spark.sql.sources.parallelPartitionDiscovery.threshold": "100000",  # Listing local files needs no job.
     "spark.sql.execution.arrow.pyspark.enabled": "true",
     "spark.sql.objectHashAggregate.sortBased.fallbackThreshold": "4096",
+    "spark.sql.codegen.cache.maxEntries": "1000",  # One refresh compiles more than the usual 100 classes.
     "spark.python.sql.dataFrameDebugging.enabled": "false",  # It walks the Python stack for every Column.
     "spark.executorEnv.POLARS_MAX_THREADS": "1",  # Spark already gives each core a task.
     "spark.hadoop.mapreduce.fileoutputcommitter.algorithm.version": "2",  # The Delta commit is what publishes a file.

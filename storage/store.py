@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Protocol, TypeAlias
 
 import polars as pl
 
@@ -38,8 +38,23 @@ class Mapped:
         return map_batches(self.frame, self.step, output)
 
 
+@dataclass(frozen=True)
+class Few:
+    """The same for work so small that the driver does it, in less time than an executor's Python takes to start."""
+
+    session: Session
+    batches: Callable[[], Iterable[pl.DataFrame]]
+
+    def as_frame(self, output: Table) -> DataFrame:
+        from .frames import to_spark
+
+        rows = pl.concat([output.of([]), *map(output.conform, self.batches())])
+        return to_spark(self.session.spark, rows).coalesce(1)
+
+
 GroupStep = Callable[[pl.DataFrame, pl.DataFrame], Iterable[pl.DataFrame]]
 """The same for a group: it takes all the group's rows, and one row about it."""
+Rows: TypeAlias = "pl.DataFrame | DataFrame | Mapped | Few"
 
 
 @dataclass(frozen=True)
@@ -120,11 +135,11 @@ class Store(Protocol):
         """Rows on Spark, as they are now: later writes do not show."""
         ...
 
-    def map_rows(self, table: Table, scope: Scope, columns: Sequence[str], step: Step) -> Mapped:
+    def map_rows(self, table: Table, scope: Scope, columns: Sequence[str], step: Step) -> Mapped | Few:
         """What an Arrow function makes of a table's rows, on the executors. Batches are cut anywhere."""
         ...
 
-    def map_groups(self, table: Table, groups: Groups, columns: Sequence[str], step: GroupStep) -> Mapped:
+    def map_groups(self, table: Table, groups: Groups, columns: Sequence[str], step: GroupStep) -> Mapped | Few:
         """The same for whole groups of its rows, a group at a time."""
         ...
 
@@ -146,7 +161,7 @@ class Store(Protocol):
         """Add rows, in one commit."""
         ...
 
-    def replace(self, table: Table, rows: pl.DataFrame | DataFrame | Mapped, scope: Among | None) -> None:
+    def replace(self, table: Table, rows: Rows, scope: Among | None) -> None:
         """Delete the rows in `scope` and add `rows`, in one commit."""
         ...
 

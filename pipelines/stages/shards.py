@@ -15,7 +15,6 @@ from ...storage.store import Groups
 from ...storage.tables import Among
 from ..stage import Work
 
-_FEW_PIECES = 1_000
 _BOX = ("west", "south", "east", "north")
 
 
@@ -24,9 +23,8 @@ def to_settle(work: Work, kind: str, scope: Among | None) -> Groups | None:
     sizes = pieces.filter(kind=kind, state="sound").group_by("shard", "day").agg(pl.sum("records"))
     if sizes.is_empty():
         return None
-    located = _pieces(work, kind, scope)
-    located = located.coalesce(1) if pieces.height < _FEW_PIECES else located  # One partition needs no shuffle.
-    revisions = revisions_near(located, work.store.frame(BOUNDARIES), work.settings.anchoring.tolerance_m)
+    tolerance_m = work.settings.anchoring.tolerance_m
+    revisions = revisions_near(_pieces(work, kind, scope), work.store.frame(BOUNDARIES), tolerance_m)
     return replace(work.shared_out(sizes, "shard"), beside=revisions)
 
 
