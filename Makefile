@@ -19,8 +19,8 @@ lint: .venv/with-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/pyright
 
-benchmark: .venv/with-spark
-	$(BIN)/python benchmarks/acreage.py
+benchmark: .venv/with-dev
+	$(BIN)/python benchmarks/speed.py --write
 
 docs: .venv/with-spark
 	$(BIN)/python docs/write_tables.py

@@ -12,7 +12,7 @@ import tempfile
 from pathlib import Path
 
 import polars as pl
-from acreage import ACRELAKE, seconds
+from timing import ACRELAKE, cost
 
 from acrelake.pipelines.simulator import simulate_herd
 from acrelake.storage.jars import ensure_jars
@@ -51,14 +51,13 @@ def main(cows: int, days: int, only: str | None, folder: Path) -> None:
         "stock": (sys.executable, STOCK, stock),
     }
     for side in [only] if only else sides:
-        took = seconds(*sides[side], *first)
+        took = cost(*sides[side], *first).seconds
         print(f"{side}: first load {took:.1f} s, {statistics / took:,.0f} statistics a second", flush=True)
-        print(f"{side}: one more day {seconds(*sides[side], last):.1f} s", flush=True)
+        print(f"{side}: one more day {cost(*sides[side], last).seconds:.1f} s", flush=True)
     if only != "stock":
         for command in ("herd", "status"):
-            print(
-                f"acrelake {command}: {sorted(seconds(ACRELAKE, '--lake', ours, command) for _ in range(3))[1]:.2f} s"
-            )
+            times = sorted(cost(ACRELAKE, "--lake", ours, command).seconds for _ in range(3))
+            print(f"acrelake {command}: {times[1]:.2f} s")
     if ours.exists() and stock.exists():
         check_agreement(ours, stock)
 

@@ -10,7 +10,7 @@ PACKAGE = Path(__file__).parent.parent
 # Not storage, the runner or the ledger: a change there must not rebuild every lake.
 _DECIDING = re.compile(
     r"silver/|gold/|experiment_templates/|pipelines/(stages/|regrouping)|registry/(boundaries|experiments|ground)"
-    r"|conf/(crops|mappings|units)"
+    r"|conf/(crops|mappings|units)|storage/packing"
 )
 _DATA = {"crops": "crops.yml", "units": "units.yml", "mappings": "vendors/*.yml"}
 _IMPORT = re.compile(r"^\s*from (\.+)([\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)

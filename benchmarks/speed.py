@@ -1,0 +1,201 @@
+"""Time telemetry to acreage beside its peers, and as the lake grows.
+
+    python benchmarks/speed.py [PART...] [--write] [--fields 20 200 2000] [--folder FOLDER]
+
+It fails if a peer's answer differs. A field has about 10,000 events. `--write` puts the tables in docs/speed.md, and
+`--folder` keeps the inputs and lakes, so that parts can be run one by one.
+"""
+
+import argparse
+import os
+import shutil
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import median
+
+import polars as pl
+from seasons import Season, half_by_one_machine, in_one_field, simulated, small_fields
+from timing import ACRELAKE, Cost, cost, publish
+
+from acrelake import Lake
+from acrelake.storage.jars import ensure_jars
+from acrelake.storage.java import find_java
+
+PEERS = {"Stock pipeline": "stock_pipeline", "GeoPandas": "geopandas_script", "SedonaDB": "sedonadb_script"}
+AGREEMENT = 0.005
+INGESTS = 300
+Rows = Iterator[Sequence[str]]
+
+
+@dataclass(frozen=True)
+class Bench:
+    folder: Path
+    sizes: Sequence[int]
+
+    def season(self, fields: int) -> Season:
+        return simulated(self.folder / f"season-{fields}", fields)
+
+    def loaded(self, fields: int, by: str = "acrelake") -> Path:
+        """Where a side keeps a season's first load."""
+        return self.folder / f"{by}-{fields}"
+
+    def copy(self, lake: Path) -> Path:
+        """No side changes a data file in place, so links make a copy."""
+        shutil.rmtree(copy := lake.with_name(f"{lake.name}-copy"), ignore_errors=True)
+        return shutil.copytree(lake, copy, copy_function=os.link)
+
+
+def ingest(lake: Path, *files: Path) -> Cost:
+    return cost(ACRELAKE, "ingest", "--lake", lake, *files)
+
+
+def load(lake: Path, season: Season) -> Cost:
+    shutil.rmtree(lake, ignore_errors=True)
+    return ingest(lake, season.outlines, *season.logs)
+
+
+def peer(script: str, out: Path, season: Season, files: Sequence[Path], ours: Path) -> Cost:
+    took = cost(sys.executable, Path(__file__).with_name(f"{script}.py"), out, season.outlines, *files)
+    both = pl.read_delta(str(ours / "gold/acreage")).join(pl.read_delta(str(out / "gold")), on="zone_id", how="full")
+    apart = ((pl.col(area) / pl.col(f"{area}_right") - 1).abs().fill_null(1) for area in ("swept_m2", "covered_m2"))
+    if (worst := max(both.select(apart).max().row(0))) > AGREEMENT:
+        raise SystemExit(f"{script} differs from Acrelake by {worst:.2%} on some field.")
+    return took
+
+
+def events(season: Season) -> str:
+    return f"{sum(log.read_bytes().count(b'}') for log in season.logs):,}"
+
+
+def shown(took: Cost, beside: Cost | None = None) -> str:
+    ratio = f" ({took.seconds / beside.seconds:.2f}x)" if beside else ""
+    return f"{took.seconds:.1f} s{ratio}, {took.peak_gb:.1f} GB"
+
+
+def first_load(bench: Bench) -> Rows:
+    yield "Events", "Acrelake", *PEERS
+    for fields in bench.sizes:
+        season, lake = bench.season(fields), bench.loaded(fields)
+        ours, theirs = load(lake, season), []
+        for script in PEERS.values():
+            shutil.rmtree(out := bench.loaded(fields, script), ignore_errors=True)
+            theirs.append(peer(script, out, season, season.logs, lake))
+        yield events(season), shown(ours), *(shown(each, ours) for each in theirs)
+
+
+def daily(bench: Bench) -> Rows:
+    yield "Events added", "To a lake of", "Acrelake", "Stock pipeline", "SedonaDB", "An open `Lake`"
+    largest = bench.season(bench.sizes[-1])
+    cases = [(fields, bench.season(fields).top_ups[:1]) for fields in (bench.sizes[0], bench.sizes[-1])]
+    for fields, added in [*cases, (bench.sizes[-1], largest.last_day)][: 3 if largest.last_day else 2]:
+        season, lake = bench.season(fields), bench.copy(bench.loaded(fields))
+        ours = ingest(lake, *added)
+        stock = peer("stock_pipeline", bench.copy(bench.loaded(fields, "stock_pipeline")), season, added, lake)
+        script = warm = ""
+        if added == largest.last_day:  # It keeps no state, so it reads the season again.
+            script = shown(peer("sedonadb_script", bench.folder / "again", season, [*season.logs, *added], lake), ours)
+        else:
+            warm = f"{median(_in_open_lake(lake, season.top_ups[1:])):.1f} s"
+        yield f"{10_000 * len(added):,}", events(season), shown(ours), shown(stock, ours), script, warm
+
+
+def _in_open_lake(lake: Path, files: Sequence[Path]) -> Iterator[float]:
+    opened = Lake(lake)
+    for file in files:
+        started = time.perf_counter()
+        opened.ingest(file)
+        yield time.perf_counter() - started
+
+
+def history(bench: Bench) -> Rows:
+    yield "Earlier ingests", "The next, in an open `Lake`"
+    season, lake = bench.season(bench.sizes[1]), bench.folder / "history"
+    young, parts = bench.folder / "young", bench.folder / "parts"
+    if not parts.exists():
+        lines = b"".join(log.read_bytes() for log in season.logs[:4]).splitlines(keepends=True)
+        Lake(lake).ingest(season.outlines)
+        for number in range(INGESTS):
+            (part := bench.folder / "part.jsonl").write_bytes(b"".join(lines[1_000 * number : 1_000 * (number + 1)]))
+            Lake(lake).ingest(part)
+            if number == 8:
+                shutil.copytree(lake, young)
+        parts.mkdir()
+    lines = season.logs[-1].read_bytes().splitlines(keepends=True)
+    for number in range(9):
+        (parts / f"{number}.jsonl").write_bytes(b"".join(lines[1_000 * number : 1_000 * (number + 1)]))
+    turns = zip(*(_in_open_lake(bench.copy(each), sorted(parts.iterdir())) for each in (young, lake)), strict=True)
+    early, late = map(median, zip(*list(turns)[2:], strict=True))  # The first two warm Spark up.
+    yield "About 10", f"{early:.1f} s"
+    yield f"About {INGESTS}", f"{late:.1f} s ({late / early:.2f}x)"
+
+
+def shapes(bench: Bench) -> Rows:
+    yield "First load", "Events", "Acrelake", "Cores busy"
+    even, folder = bench.season(bench.sizes[1]), bench.folder
+    cases: dict[str, Callable[[], Season]] = {
+        f"{bench.sizes[1]:,} fields, evenly": lambda: even,
+        "All in one field": lambda: in_one_field(even, folder / "one-field"),
+        "Half from one machine": lambda: half_by_one_machine(even, folder / "one-machine"),
+    }
+    for count in (5 * bench.sizes[-1], 50 * bench.sizes[-1]):
+        cases[f"{count:,} small fields"] = lambda count=count: small_fields(folder / f"small-{count}", count)
+    for name, make in cases.items():
+        took = load(folder / "shape", season := make())
+        yield name, events(season), shown(took), f"{took.cores:.1f}"
+
+
+def commands(bench: Bench) -> Rows:
+    ends = bench.sizes[0], bench.sizes[-1]
+    yield "Command", "In Python", *(f"{events(bench.season(fields))} events" for fields in ends)
+    out, total = bench.folder / "out", "SELECT sum(covered_acres) FROM gold.acreage"
+    out.mkdir(exist_ok=True)
+    verbs: dict[tuple[str, ...], tuple[str, Callable[[Lake], object]]] = {
+        ("status",): ("status()", Lake.status),
+        ("refresh",): ("refresh()", Lake.refresh),
+        ("sql", total): ("sql()", lambda lake: lake.sql(total)),
+        ("quarantine", "list"): ("quarantine.list()", lambda lake: lake.quarantine.list()),
+        ("boundaries", "list"): ("boundaries.list()", lambda lake: lake.boundaries.list()),
+        ("boundaries", "overlaps"): ("boundaries.overlaps()", lambda lake: lake.boundaries.overlaps()),
+        ("trace", "F007"): ("trace()", lambda lake: lake.trace("F007")),
+        ("export", "gold.acreage", f"{out}/a.csv"): (
+            "export()",
+            lambda lake: lake.export("gold.acreage", out / "b.csv"),
+        ),
+        ("report", f"{out}/a.html"): ("report()", lambda lake: lake.report(out / "b.html")),
+        ("verify",): ("verify()", Lake.verify),
+        ("maintain",): ("maintain()", Lake.maintain),
+    }
+    for command, (method, call) in verbs.items():
+        cells = []
+        for fields in ends:
+            whole = cost(ACRELAKE, "--lake", bench.copy(bench.loaded(fields)), *command).seconds
+            lake, started = Lake(bench.copy(bench.loaded(fields))), time.perf_counter()
+            call(lake)
+            cells.append(f"{whole:.1f} s; {time.perf_counter() - started:.1f} s")
+            for file in out.iterdir():
+                file.unlink()
+        yield f"`{' '.join(word for word in command[:2] if word.isalpha())}`", f"`{method}`", *cells
+
+
+PARTS = {part.__name__: part for part in (first_load, shapes, commands, daily, history)}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("parts", nargs="*", default=list(PARTS), metavar="PART", help=", ".join(PARTS))
+    parser.add_argument("--fields", type=int, nargs=3, default=[20, 200, 2_000])
+    parser.add_argument("--folder", type=Path)
+    parser.add_argument("--write", action="store_true")
+    options = parser.parse_args()
+    os.environ["STOCK_JARS"] = os.pathsep.join(map(str, ensure_jars(find_java())))
+    os.environ |= {"SCARF_NO_ANALYTICS": "true", "PYSPARK_PYTHON": sys.executable, "SPARK_LOCAL_IP": "127.0.0.1"}
+    with tempfile.TemporaryDirectory() as scratch:
+        bench = Bench((options.folder or Path(scratch)).absolute(), options.fields)
+        if not (warm_up := bench.folder / "warm-up").exists():
+            cost(ACRELAKE, "demo", "--lake", warm_up)  # Fills the caches that a first run leaves.
+        for name in options.parts:
+            rows = PARTS[name](bench)
+            publish(name, next(rows), rows, write=options.write)
