@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from .tables import PAYLOADS
 
 PART_BYTES = 8 << 20
 _COMMIT_BYTES = 4 * PART_BYTES
+_WRITER = ThreadPoolExecutor(max_workers=1, thread_name_prefix="landing")
 
 
 def parts_of(path: Path) -> Iterator[bytes]:
@@ -34,6 +36,7 @@ class Landing:
         self._store, self._delivery_id, self._on_new = store, delivery_id, on_new
         self._waiting: dict[str, dict[str, Any]] = {}
         self._waiting_bytes = 0
+        self._writing: Future[None] | None = None
 
     def land(self, file: File, source: str, at: datetime) -> LandedFile:
         stamp = {"delivery_id": self._delivery_id, "source": source, "received_at": at}
@@ -46,12 +49,26 @@ class Landing:
             self._waiting.setdefault(payload_id, row | stamp)
             self._waiting_bytes += len(body)
             if self._waiting_bytes >= _COMMIT_BYTES:
-                self.flush()
+                self._hand_over()
         return LandedFile(path=file.name, parts=tuple(parts))
 
     def flush(self) -> None:
-        known = set(self._store.rows(PAYLOADS, Among("payload_id", self._waiting), ["payload_id"])["payload_id"])
-        if new := [row for payload_id, row in self._waiting.items() if payload_id not in known]:
+        """When this returns, Bronze has it all."""
+        self._hand_over()
+        self._finish()
+
+    def _hand_over(self) -> None:
+        """One batch is written while the next is read."""
+        self._finish()
+        self._writing = _WRITER.submit(self._write, self._waiting)
+        self._waiting, self._waiting_bytes = {}, 0
+
+    def _finish(self) -> None:
+        if self._writing:
+            self._writing.result()
+
+    def _write(self, batch: dict[str, dict[str, Any]]) -> None:
+        known = set(self._store.rows(PAYLOADS, Among("payload_id", batch), ["payload_id"])["payload_id"])
+        if new := [row for payload_id, row in batch.items() if payload_id not in known]:
             self._on_new()
             self._store.append(PAYLOADS, PAYLOADS.of(new))
-        self._waiting, self._waiting_bytes = {}, 0

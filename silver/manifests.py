@@ -5,13 +5,13 @@ from dataclasses import asdict
 from typing import Any
 
 from ..registry.tables import BOUNDARIES
+from ..storage.packing import unpack
 from ..storage.store import Store
 from ..storage.tables import Among
 from .accounts import account_for, of_readings
 from .herd.tables import KIND, SUBMISSIONS
 from .outlines import SHARD
 from .tables import FIXES, IDENTITY, VALIDATED
-from .validation import unpack
 
 Facts = dict[str, Any]
 

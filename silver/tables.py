@@ -32,6 +32,7 @@ VALIDATED = Table(
     ),
     key="reading",
     indexed=("shard",),
+    order="shard",
     slices=Slices(by=("reading", "kind", "shard"), where="state = 'sound'"),
 )
 

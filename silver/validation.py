@@ -1,12 +1,12 @@
 """One document to its rows of `silver.validated`: read, checked and packed, with every record accounted for."""
 
-import io
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 import polars as pl
 
+from ..storage.packing import pack
 from . import readers
 from .herd.checking import OBSERVATION
 from .measurements import MEASUREMENT
@@ -93,13 +93,3 @@ def _packed(sound: Records, origin: Origin, context: Context) -> pl.DataFrame:
         for piece in pieces
     ]
     return VALIDATED.of(rows).with_columns(**origin.columns(sound.file))
-
-
-def pack(rows: pl.DataFrame) -> bytes:
-    # The oldest layout copies just these rows' strings; a view would bring the whole batch's.
-    return rows.rechunk().write_ipc_stream(None, compression="lz4", compat_level=pl.CompatLevel.oldest()).getvalue()
-
-
-def unpack(bodies: Iterable[bytes]) -> pl.DataFrame:
-    """The records in some bodies of `silver.validated`."""
-    return pl.concat(pl.read_ipc_stream(io.BytesIO(body)) for body in bodies)

@@ -15,6 +15,9 @@ FIELDS = (
     *("yield_kg_ha", "moisture_pct"),
 )
 _GRID = {"x": "x", "y": "y", "easting": "x", "northing": "y"}
+_NOT_TEXT: dict[str, pl.DataType] = {"event_seq": pl.Int64(), "working": pl.Boolean()} | dict.fromkeys(
+    ("latitude", "longitude", "x", "y", "application_rate", "width_m", "yield_kg_ha", "moisture_pct"), pl.Float64()
+)
 _BY_LETTERS = {folded(name): name for name in FIELDS} | _GRID
 
 
@@ -31,7 +34,8 @@ def _recognises(name: str, head: bytes) -> bool:
 
 def _read(document: Document) -> Iterator[Finding]:
     fields = {name: name for name in FIELDS} | _spellings(document.head)
-    objects, broken = json_text.objects(document, list(fields), "telemetry")
+    usually = {key: _NOT_TEXT[name] for key, name in fields.items() if name in _NOT_TEXT}
+    objects, broken = json_text.objects(document, list(fields), "telemetry", usually=usually)
     rows = objects.select(
         "record",
         *(

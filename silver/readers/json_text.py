@@ -3,6 +3,8 @@
 import json
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -36,8 +38,12 @@ def objects(
     keys: Sequence[str] | Mapping[str, pl.DataType],
     kind: str,
     parse: Callable[..., pl.DataFrame] = pl.read_ndjson,
+    usually: Mapping[str, pl.DataType] | None = None,
 ) -> tuple[pl.DataFrame, Held]:
-    """The `record` number and these keys of each object, as text; and the records that are not JSON objects."""
+    """The `record` number and these keys of each object, as text; and the records that are not JSON objects.
+
+    Keys come with the types that they `usually` have if every object bears that out, which takes half the time.
+    """
     schema, text = dict(keys) if isinstance(keys, Mapping) else dict.fromkeys(keys, pl.String), text_of(document.body)
     if not is_lines(document.head):
         text = _elements_as_lines(text, keys)
@@ -51,17 +57,26 @@ def objects(
     last = raw[ends - 1 - (raw[ends - 1] == ord("\r"))]
     likely = np.flatnonzero(np.isin(last, list(b"} \t")))
 
-    def parsed(lines: NDArray[np.intp]) -> Iterator[pl.DataFrame]:
-        """Polars refuses a batch for one bad line, so a refused batch is cut up until the bad lines stand alone."""
+    def parsed(lines: NDArray[np.intp], schema: Mapping[str, Any]) -> pl.DataFrame:
         runs = np.split(lines, np.flatnonzero(np.diff(lines) > 1) + 1)
+        rows = parse(b"".join(data[starts[run[0]] : ends[run[-1]] + 1] for run in runs), schema=schema)
+        return rows.hstack([pl.Series("record", lines + document.first_line)])
+
+    def sifted(lines: NDArray[np.intp]) -> Iterator[pl.DataFrame]:
+        """Polars refuses a batch for one bad line, so a refused batch is cut up until the bad lines stand alone."""
         try:
-            rows = parse(b"".join(data[starts[run[0]] : ends[run[-1]] + 1] for run in runs), schema=schema)
-            yield rows.hstack([pl.Series("record", lines + document.first_line)])
+            yield parsed(lines, schema)
         except pl.exceptions.PolarsError:
             for fewer in np.array_split(lines, min(16, len(lines))) if len(lines) > 1 else ():
-                yield from parsed(fewer)
+                yield from sifted(fewer)
 
-    rows = pl.concat([pl.DataFrame(schema={**schema, "record": pl.Int64}), *(parsed(likely) if len(likely) else ())])
+    rows = None
+    if usually and len(likely):
+        with suppress(pl.exceptions.PolarsError):
+            rows = parsed(likely, {**schema, **usually})
+    if rows is None:
+        none = pl.DataFrame(schema={**schema, "record": pl.Int64})
+        rows = pl.concat([none, *(sifted(likely) if len(likely) else ())])
     unread = np.delete(np.arange(len(ends)), rows["record"].to_numpy() - document.first_line).tolist()
     broken = {line: left for line in unread if (left := data[starts[line] : ends[line]].strip(b" \t\r\0"))}
     held = {
