@@ -53,6 +53,13 @@ LAYOUTS = {
     "sections with no widths": (device([{}] * 3, width=12000), PACKED, [12, 8, None]),
     "sections with widths of 0": (device([{"width": 0}] * 3, width=12000), PACKED, [12, 8, None]),
     "states padded with off": (device(width=12000), PACKED, [12, 8, None]),
+    "an actual width that ignores the sections": (
+        device(width=12000), log([WIDTH, SECTIONS], [12000, -43], [12000, -59], [12000, -64]), [12, 8, None]
+    ),
+    "an actual width of unequal sections": (
+        device(width=12000), log([WIDTH, SECTIONS], [9000, -59], [12000, -43], [9000, -59]), [9, 12, 9]
+    ),
+    "sections past 16 that were never on": (device([{}] * 24, width=12000), log([SECTIONS], [0x55555555]), [8]),
     "a state for each section": (device([{}] * 2, width=12000), log([(STATE, 2), (STATE, 3)], [1, 1], [0, 1]), [12, 6]),
     "no section installed": (device(THIRDS), log([STATE, SECTIONS], [1, -1], [0, -1]), [12, None]),
     "only the width tells of work": (device(THIRDS), log([WIDTH], [12000], [0]), [12, None]),
@@ -69,6 +76,11 @@ def test_the_width_at_work(tmp_path, layout):
     assert found.select("working", "width_m").rows() == [(width is not None, width) for width in widths]
 
 
+def test_sections_that_are_not_listed_are_counted_from_earlier_logs_too(tmp_path):
+    headland = log([SECTIONS], [0b01], [0b0101], late_s=600)
+    assert fixes(tmp_path, device(width=12000), PACKED, headland)["width_m"].to_list() == [12, 8, None, 4, 8]
+
+
 def test_a_width_that_was_never_set_is_unknown_and_the_work_is_still_work(tmp_path):
     assert fixes(tmp_path, device(width=0), log([STATE], [1])).select("working", "width_m").rows() == [(True, None)]
 
@@ -78,6 +90,14 @@ def test_logs_written_at_other_instants_are_one_machines_if_they_keep_together(t
     states = log([STATE], [1], [1], [0], [0], [0], [0])
     rates = log([RATE], *[[1_500_000]] * 6, late_s=0.4, east=east)
     assert fixes(tmp_path, device(width=12000), states, rates)["working"].sum() == working
+
+
+@pytest.mark.parametrize(("sound_bytes", "kept"), [(65, 3), (5, 0)])
+def test_where_one_of_a_machines_parallel_logs_fails_the_others_stop(tmp_path, sound_bytes, kept):
+    template, states = log([STATE], [1], [1], [1], [0], [0], [0])
+    rates = log([RATE], *[[1_500_000]] * 6)
+    assert fixes(tmp_path, device(width=12000), rates, (template, states[:sound_bytes])).height == kept
+    assert "read only as far as TLG00001" in "".join(read(tmp_path).held["detail"])
 
 
 def test_a_rate_that_is_not_available_is_no_number(tmp_path):

@@ -1,5 +1,6 @@
 """From a device's work states, widths and offsets to the ground that it was working at each record."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import pairwise
@@ -9,6 +10,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from .devices import ANTENNA, CONNECTOR, SECTION, Part, Series
+from .timelog import Log
 
 ACTUAL_WIDTH, MAXIMUM_WIDTH, OFFSET_RIGHT, WORK_STATE = 67, 70, 135, 141
 WIDTHS = (ACTUAL_WIDTH, MAXIMUM_WIDTH, 66, 68)  # Then the setpoint and the default.
@@ -77,16 +79,32 @@ def _packed_states(boom: Part, count: int) -> NDArray[np.int64]:
     return np.column_stack([words[index // 16] >> 2 * (index % 16) & 3 for index in range(min(count, 256))])
 
 
+def sections_seen(log: Log, earlier: Mapping[str, int]) -> dict[str, int]:
+    """For `Log.sections_seen`. Later logs do not count, so that a longer export gives the same widths."""
+    seen = dict(earlier)
+    for (ddi, element), (_, values) in log.logged.items():
+        if ddi in SECTION_STATES:
+            on = np.flatnonzero((np.unique(values)[:, None] >> np.arange(0, 32, 2) & 3 == _ON).any(axis=0))
+            last = 16 * SECTION_STATES.index(ddi) + int(on[-1]) + 1 if len(on) else 0
+            seen[element] = max(seen.get(element, 0), last)
+    return seen
+
+
 def _unmeasured_states(boom: Part) -> NDArray[np.int64] | None:
     """A column for each section of a boom that gives only its whole width."""
     sections = [part for part in boom.downward() if part.type == SECTION and not part.children]
     if packer := next((part for part in (*boom.upward(), *boom.downward()) if part.packs(*SECTION_STATES)), None):
-        states = _packed_states(packer, 16 * sum(packer.logs(ddi) for ddi in SECTION_STATES))
-        ever_on = np.flatnonzero((states == _ON).any(axis=0))
+        seen = packer.log.sections_seen.get(packer.id, 0)
+        words = max(place + 1 for place, ddi in enumerate(SECTION_STATES) if packer.logs(ddi))
+        states = _packed_states(packer, max(16 * words, seen, len(sections)))
+        # Sections that there must be, in a word that has not been logged, are off.
+        known = states[:, : len(sections) if len(sections) > 1 else seen]
+        for word in range(0, known.shape[1], 16):
+            known[np.isnan(packer.value(SECTION_STATES[word // 16])), word : word + 16] = 0
         if len(sections) > 1:
-            return states[:, : len(sections)]
+            return known
         # Some devices pad with "off" where they should say "not installed".
-        return states[:, : ever_on[-1] + 1] if len(ever_on) and states[-1, -1] != _NOT_INSTALLED else states
+        return known if seen and states[-1, 16 * words - 1] != _NOT_INSTALLED else states
     if sections and all(each.logs(WORK_STATE) for each in sections):
         return np.column_stack([_is_on(each) for each in sections]).astype(np.int64)
     return None
@@ -101,8 +119,11 @@ def _whole(boom: Part, root: Part) -> Boom:
     if (states := _unmeasured_states(boom)) is not None:
         on, installed = (states == _ON).sum(axis=1), (states != _NOT_INSTALLED).sum(axis=1)
         working &= on > 0
-        if not boom.logs(ACTUAL_WIDTH):  # The sections have no widths, so they are taken to be equal.
-            width = width * on / installed.clip(min=1)
+        # Some devices log an actual width, and leave it at the whole boom's when sections shut.
+        whole = width >= np.fmax(np.fmax.accumulate(width), boom.value(MAXIMUM_WIDTH))
+        shut = (on < np.maximum.accumulate(on)) | (boom.value(MAXIMUM_WIDTH) > 0)
+        # The sections have no widths, so they are taken to be equal.
+        width = np.where((whole & shut) | (not boom.logs(ACTUAL_WIDTH)), width * on / installed.clip(min=1), width)
     offset = np.nan_to_num(boom.value(OFFSET_RIGHT)) - _antenna_offset(root)
     return _swept(boom, working[:, None], width[:, None], offset[:, None], np.full(len(width), np.nan))
 

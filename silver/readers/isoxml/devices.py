@@ -7,6 +7,7 @@ from xml.etree.ElementTree import Element
 import numpy as np
 from numpy.typing import NDArray
 
+from .taskdata import number
 from .timelog import Log
 
 Series = NDArray[np.float64]
@@ -76,8 +77,10 @@ def device_tree(device: Element, log: Log) -> Part:
     parts = {}
     for element in elements:
         own = [objects[key] for each in element.findall("DOR") if (key := each.get("A")) in objects]
-        properties = {int(each.get("B", "0"), 16): float(each.get("C") or "nan") for each in own if each.tag == "DPT"}
-        declared = {int(each.get("B", "0"), 16) for each in own if each.tag == "DPD"}
+        properties = {
+            number(each, "B", 16): number(each, "C") if each.get("C") else np.nan for each in own if each.tag == "DPT"
+        }
+        declared = {number(each, "B", 16) for each in own if each.tag == "DPD"}
         parts[element.get("B")] = Part(element.get("A", ""), element.get("C", ""), log, properties, declared)
     root = next(
         (parts[each.get("B")] for each in elements if each.get("F") not in parts), Part("", "1", log, {}, set())

@@ -1,5 +1,6 @@
 """TASKDATA.XML, with the files that it pulls in."""
 
+from contextlib import suppress
 from pathlib import PurePosixPath
 from xml.etree.ElementTree import Element, ParseError
 
@@ -12,10 +13,21 @@ from ..sheets import text_of
 
 def _tree(body: bytes) -> Element:
     """Terminals write Latin-1 under a UTF-8 declaration, and pad a file with zeros."""
+    if b"\xff" * 32 in body:  # As Latin-1 it would pass for a name, in place of the elements that were there.
+        raise ParseError("a block of it is erased")
     try:
         return fromstring(body.lstrip(b" \r\n\t"))
     except (ParseError, LookupError):
         return fromstring(text_of(body).strip("\ufeff\0 \r\n\t"))
+
+
+def number(element: Element, name: str, base: int = 10) -> int:
+    """A DDI or a value, which has 32 bits; 0 if it is absent."""
+    text = element.get(name, "0")
+    with suppress(ValueError, OverflowError):
+        if -(2**31) <= (value := int(text, base) if base != 10 else round(float(text))) < 2**32:
+            return value
+    raise UnreadableError(f"a {element.tag} has {text[:40]!r} as its {name}, where a number must be")
 
 
 class TaskData:
@@ -23,6 +35,7 @@ class TaskData:
         self.document = document
         self._paths = {PurePosixPath(path).name.upper(): path for path in document.files}
         self.problems: list[Finding] = []
+        self._devices_lost = False
         try:
             self.root: Element = _tree(document.body)
         except DefusedXmlException:
@@ -34,6 +47,7 @@ class TaskData:
             if path and (external := self.parse(path)) is not None:
                 self.root.extend(external)
             else:
+                self._devices_lost |= name.startswith("DVC")
                 detail = f"{document.name}: it needs {name}, which is missing or damaged"
                 self.problems.append(Held.one("file", -len(self.problems), "DAMAGED_FILE", detail, path))
         self._by_id = {each.get("A"): each for each in self.root}
@@ -41,6 +55,11 @@ class TaskData:
     @property
     def log_names(self) -> set[str]:
         return {name.removesuffix(".BIN") for name in self._paths if name.startswith("TLG") and name.endswith(".BIN")}
+
+    def lost_device_of(self, template: Element) -> bool:
+        """Whether a log is of a device that was described in a file which cannot be read."""
+        described = {each.get("A") for each in self.root.iter("DET")} if self._devices_lost else None
+        return described is not None and any(each.get("C") not in described for each in template.iter("DLV"))
 
     def path_of(self, name: str) -> str | None:
         """Terminals and memory sticks change the case of names."""

@@ -4,13 +4,15 @@ A record is a header laid out by the log's XML template, a count, and that many 
 has no length and no sync marker, so after one bad byte everything is garbage, some of it plausible.
 """
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from xml.etree.ElementTree import Element
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
+
+from .taskdata import number
 
 Column = tuple[int, str]
 """A DDI and the device element that reports it."""
@@ -21,6 +23,8 @@ _PAIR = np.dtype([("index", "u1"), ("value", "<i4")])
 _NO_FIX = 0
 _CLOCK_WAS_SET = 3_653  # Days from 1980 to 1990. A terminal may log before it learns the date.
 _SAME_MACHINE_DEGREES = 4e-5  # About 4 m, which is nearer than a trailer drives.
+_ODD_PAIRS = 4  # A terminal may repeat a column in a record, but not this often.
+_HABIT = 200  # So many pairs in order are no chance.
 _DOUBTED = 10  # Damage shows a little after it starts, so this many records before it are given up too.
 
 
@@ -33,6 +37,8 @@ class Log:
     """Longitude and latitude; NaN where there was no fix."""
     logged: dict[Column, tuple[NDArray[np.intp], NDArray[np.int32]]]
     """For each column of the template, the records in which it was logged and the values there."""
+    sections_seen: Mapping[str, int] = field(default_factory=dict)
+    """By device element, the last section that this log or an earlier one of its export has on."""
 
     @property
     def repeats(self) -> NDArray[np.int64]:
@@ -48,6 +54,14 @@ class Log:
     @property
     def instants(self) -> NDArray[np.int64]:
         return (self.wall_ms << 16) + self.repeats
+
+    def until(self, wall_ms: int) -> "Log | None":
+        """Its records before the first that is later than this."""
+        if not (later := self.wall_ms > wall_ms).any():
+            return self
+        kept = int(later.argmax())
+        logged = {key: (at[at < kept], values[at < kept]) for key, (at, values) in self.logged.items()}
+        return Log(self.file, self.wall_ms[:kept], self.position[:kept], logged) if kept else None
 
     def series(self, column: Column) -> NDArray[np.float64]:
         """Values are logged when they change, so each is carried forward. NaN before the first."""
@@ -81,15 +95,13 @@ def decode(template: Element, data: bytes, file: str) -> tuple[Log | None, str |
     columns = template.findall("DLV")
     damaged = _implausible(heads)
     damaged[owners[pairs["index"] >= len(columns)]] = True
+    damaged |= _damaged_within(pairs, owners, counts)
     sound, damage = len(starts), None
     if damaged.any():
         sound = max(0, int(damaged.argmax()) - _DOUBTED)
         damage = f"the log is damaged; bytes {starts[sound]:,} to {len(data):,} were not read"
     elif end < len(data):
-        # A log cut off by a power loss ends within a record. So does one whose count was overwritten, but then whole
-        # records lie in what is left.
-        cut_short = len(data) - end <= header.itemsize + _PAIR.itemsize * len(columns)
-        sound = sound if cut_short else max(0, sound - _DOUBTED)
+        sound = sound if _could_start_a_record(data[end:], heads, len(columns)) else max(0, sound - _DOUBTED)
         damage = f"the log ends within a record; bytes {np.append(starts, end)[sound]:,} to {len(data):,} were not read"
     if not sound:
         return None, damage
@@ -110,6 +122,15 @@ def _frame(data: bytes, header_size: int) -> tuple[NDArray[np.intp], int]:
     return np.array(starts, dtype=np.intp), start
 
 
+def _could_start_a_record(rest: bytes, heads: NDArray[np.void], columns: int) -> bool:
+    """A log cut off by a power loss ends within a record. So does one out of step, but in no plausible one."""
+    size = heads.dtype.itemsize
+    if len(rest) > size + _PAIR.itemsize * columns or max(rest[size :: _PAIR.itemsize], default=-1) >= columns:
+        return False
+    last = heads[-1:].tobytes()
+    return not last or not _implausible(np.frombuffer(last + rest[:size] + last[len(rest) :], heads.dtype))[1]
+
+
 def _gather(raw: NDArray[np.uint8], offsets: NDArray[np.intp], layout: np.dtype[np.void]) -> NDArray[np.void]:
     if not len(offsets):
         return np.empty(0, layout)
@@ -122,9 +143,19 @@ def _implausible(heads: NDArray[np.void]) -> NDArray[np.bool_]:
     return (heads["ms"] > DAY_MS) | ((before > _CLOCK_WAS_SET) & ((day < before - 1) | (day > before + 366)))
 
 
+def _damaged_within(pairs: NDArray[np.void], owners: NDArray[np.intp], counts: NDArray[np.intp]) -> NDArray[np.bool_]:
+    """A long record can hold a whole block of zeros or of noise. Noise shows if the terminal keeps columns in order."""
+    index = pairs["index"]
+    blank = np.bincount(owners[(index == 0) & (pairs["value"] == 0)], minlength=len(counts))
+    steps_back = np.bincount(owners[1:][(index[1:] <= index[:-1]) & (owners[1:] == owners[:-1])], minlength=len(counts))
+    in_order = np.count_nonzero(steps_back) <= _ODD_PAIRS and (counts[steps_back == 0] - 1).clip(0).sum() >= _HABIT
+    return (blank >= _ODD_PAIRS) | (in_order & (steps_back >= _ODD_PAIRS))
+
+
 def _positions(heads: NDArray[np.void], fields: dict[str, str]) -> NDArray[np.float64]:
     def degrees(key: str) -> NDArray[np.float64]:
-        return heads[key] / 1e7 if fields.get(key) == "" else np.full(len(heads), float(fields.get(key, "nan")))
+        constant = pl.Series([fields.get(key)], dtype=pl.String).cast(pl.Float64, strict=False).to_numpy()
+        return heads[key] / 1e7 if fields.get(key) == "" else constant.repeat(len(heads))
 
     position = np.column_stack([degrees("B"), degrees("A")])
     lost = (np.abs(position) > (180, 90)).any(axis=1) | (heads["A"] == -1 if fields.get("A") == "" else False)
@@ -141,9 +172,9 @@ def _columns(
     edges = pairs["index"][order].searchsorted(np.arange(len(columns) + 1))
     logged = {}
     for index, column in enumerate(columns):
-        key, own = (int(column.get("A", "0"), 16), column.get("C", "")), order[edges[index] : edges[index + 1]]
-        if (constant := column.get("B")) and not len(own):  # Some templates have a 0 where they should be empty.
-            logged[key] = np.zeros(1, np.intp), np.array([int(constant)]).astype(np.int32)
+        key, own = (number(column, "A", 16), column.get("C", "")), order[edges[index] : edges[index + 1]]
+        if column.get("B") and not len(own):  # Some templates have a 0 where they should be empty.
+            logged[key] = np.zeros(1, np.intp), np.array([number(column, "B")]).astype(np.int32)
         elif len(own) or key not in logged:
             logged[key] = owners[own], pairs["value"][own]
     return logged
@@ -153,12 +184,12 @@ def side_by_side(logs: list[Log]) -> Iterator[Log]:
     """Join the logs that one machine wrote at once: a template holds only 255 columns."""
     while logs:
         first, *others = logs
-        parallel = [log for log in others if _run_together(first, log)]
+        parallel = [log for log in others if run_together(first, log)]
         logs = [log for log in others if not any(log is each for each in parallel)]
         yield _joined([first, *parallel]) if parallel else first
 
 
-def _run_together(one: Log, other: Log) -> bool:
+def run_together(one: Log, other: Log) -> bool:
     if one.wall_ms.max() < other.wall_ms.min() or other.wall_ms.max() < one.wall_ms.min():
         return False
     if not one.logged.keys() & other.logged.keys():  # Each may be written when its own values change.
