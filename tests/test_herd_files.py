@@ -1,5 +1,6 @@
 import json
 from datetime import UTC, date, datetime, timedelta
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -232,3 +233,42 @@ def test_two_farms_in_one_export_keep_their_own_cows_and_clocks(tmp_path):
 def test_a_stamp_that_wavers_counts_in_its_own_hour(tmp_path, clocks, sums):
     lines = [f"7,2025-05-01T{clock}Z,1" for clock in clocks.split()]
     assert observed(read(write_lines(tmp_path / "a.csv", ["cow,time,steps", *lines])))["value"].to_list() == sums
+
+
+@pytest.mark.parametrize(
+    ("header", "rows", "coverage"),
+    [
+        ("Start,End", ["2025-05-01 10:00,2025-05-01 10:15"], 0.25),
+        ("Start,End", ["2025-05-01 10:00:00,2025-05-01 10:14:59"], 0.25),
+        ("Start,End", ["05/13/2025 10:00 AM,05/13/2025 10:14 AM"], 0.25),
+        ("Start,End", ["2025-05-01T12:00+02:00,2025-05-01T10:15Z"], 0.25),
+        ("Start,End", ["2025-05-01 10:00,"], 1),
+        ("Date,Start time,End time", ["13.05.2025,23:45,00:00"], 0.25),
+        ("Date,Start time,End time", ["13.05.2025,23:30,24:00"], 0.5),
+        ("Start,End", [f"2025-05-01 10:{m:02},2025-05-01 10:{m + 4:02}" for m in range(0, 30, 5)], 0.5),
+        ("Time,Duration (min)", ["2025-05-01 10:00,15"], 0.25),
+        ("Time,Duration (min)", ["2025-05-01 10:00,15", "2025-05-01 10:30,15"], 0.5),
+        ("Time,interval_s", ["2025-05-01 10:00,900"], 0.25),
+        ("Time,Duration", ["2025-05-01 10:00,PT15M"], 0.25),
+        ("Time,Duration", ["2025-05-01 10:00,15 min"], 0.25),
+        ("Time,Duration", ["2025-05-01 10:00,00:15:00"], 0.25),
+        ("Time,Duration", ["2025-05-01 10:00,0:15"], 0.25),
+        ("Time,Duration", ["2025-05-01 10:00,15"], 0.25),
+        ("Time,Duration", ["2025-05-01 10:00,60", "2025-05-01 10:01,60", "2025-05-01 10:02,60"], 0.05),
+        ("Time,Interval", ["2025-05-01 10:00,5", "2025-05-01 10:15,6"], 0.5),
+    ],
+)
+def test_a_rows_end_or_duration_says_how_much_of_the_hour_it_is(tmp_path, header, rows, coverage):
+    (tmp_path / "a.csv").write_text(f"Cow,Steps,{header}\n" + "".join(f"7,40,{row}\n" for row in rows))
+    hours = observed(read(tmp_path / "a.csv", timezone="UTC"))
+    assert hours.select("value", "coverage").rows() == [(40 * len(rows), coverage)]
+
+
+def test_a_row_that_lasts_a_day_is_held_and_one_in_which_clocks_change_is_not(tmp_path):
+    (tmp_path / "day.csv").write_text("Cow,Steps,Start,End\n7,900,2025-05-01 00:00,2025-05-02 00:00\n")
+    assert read(tmp_path / "day.csv", timezone="UTC").reasons == [["UNSUPPORTED_DURATION"]]
+    stamps = [f"2025-03-30 {clock}" for clock in ("01:00", "01:15", "01:30", "01:45", "03:00")]
+    (tmp_path / "spring.csv").write_text(
+        "Cow,Steps,Start,End\n" + "".join(f"7,9,{a},{b}\n" for a, b in pairwise(stamps))
+    )
+    assert observed(read(tmp_path / "spring.csv", timezone="Europe/Oslo"))["value"].to_list() == [36]

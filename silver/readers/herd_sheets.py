@@ -17,6 +17,7 @@ from ..records import Document, Finding, Note, Reader, Records, UnreadableError
 from ..references.herd import ANIMAL_HEADERS, DEVICE_HEADERS, LOCATION_HEADERS, tidy_ids
 from ..zones import zone_named
 from .cells import decimal_mark, folded, iso_times
+from .herd_intervals import from_duration, from_ends, is_duration, lengths
 from .herd_units import in_unit, split_unit
 from .references import header_among
 from .sheets import Sheet, headers_of, read_sheet, text_of
@@ -39,8 +40,10 @@ _HEADERS = {
     "animal": (*ANIMAL_HEADERS, "eid"),
     "device": DEVICE_HEADERS,
     "location": LOCATION_HEADERS,
-    "date": ("date", "day"),
+    "date": ("date", "day", "start date"),
     "time": (*_MOMENTS, *_OTHER_MOMENTS, "time", "hour"),
+    "end": ("end date time", "end timestamp", "hour end", "interval end", "period end", "end at", "end time", "end"),
+    "duration": (),
     "metric": ("metric", "variable", "parameter", "measure", "measurement", "metric name", "metric id", "type"),
     "value": ("value", "reading", "metric value"),
     "unit": ("unit", "units"),
@@ -63,6 +66,8 @@ class HerdMapping(Strict):
     location: str | None = None
     date: str | None = None
     time: str | None = None
+    end: str | None = None
+    duration: str | None = None
     metric: str | None = None
     value: str | None = None
     unit: str | None = None
@@ -81,7 +86,8 @@ def _standard_metrics() -> Mapping[str, Metric]:
 
 def _columns(headers: Sequence[str]) -> dict[str, str]:
     bare = {_IN_UTC.sub("", header): header for header in headers}
-    return {role: bare[found] for role, names in _HEADERS.items() if (found := header_among(list(bare), names))}
+    named = {role: bare[found] for role, names in _HEADERS.items() if (found := header_among(list(bare), names))}
+    return named | dict(zip(["duration"], filter(is_duration, headers), strict=False))
 
 
 def _metric_of(label: str, metrics: Mapping[str, Metric]) -> MappedMetric | None:
@@ -125,11 +131,12 @@ def _mapped_columns(mapping: HerdMapping, headers: Sequence[str]) -> dict[str, s
     if absent := [named[role] for role, header in found.items() if header is None]:
         raise UnreadableError(f"it has no column {absent[0]}, which the mapping names", "MISSING_FIELD")
     taken = {role: header for role, header in found.items() if header}
-    return _columns([header for header in headers if header not in taken.values()]) | taken
+    spoken_for = {folded(header) for header in (*taken.values(), *mapping.metrics)}
+    return _columns([header for header in headers if folded(header) not in spoken_for]) | taken
 
 
 def _subjects(sheet: Sheet, columns: Mapping[str, str], document: Document) -> pl.DataFrame:
-    """Each row's `record`, animal or device, location and time."""
+    """Each row's `record`, animal or device, location, time, and the `seconds` that it says it lasts."""
 
     def said(role: str) -> pl.Expr:
         return pl.col(columns[role]) if role in columns else pl.lit(_titled(sheet, _HEADERS[role]), pl.String)
@@ -157,10 +164,16 @@ def _subjects(sheet: Sheet, columns: Mapping[str, str], document: Document) -> p
     zones = {name: zone_named(name) for name in rows["zone"].drop_nulls().unique()}
     stated = pl.col("zone").replace_strict(zones, default=None, return_dtype=pl.String)
     stated = pl.lit("UTC") if _IN_UTC.search(times[-1].name) else stated
-    return tidy_ids(rows).with_columns(
-        start=iso_times(times[0], times[1] if len(times) == 2 else None, document.flags.date_order),
-        zone=stated.fill_null(pl.lit(document.flags.timezone, pl.String)),
-    )
+    starts = iso_times(times[0], times[1] if len(times) == 2 else None, document.flags.date_order)
+    seconds = pl.repeat(None, rows.height, dtype=pl.Float64, eager=True)
+    if "end" in columns:
+        seconds = from_ends(starts, sheet.rows[columns["end"]])
+    if "duration" in columns:
+        seconds = seconds.fill_null(from_duration(sheet.rows[columns["duration"]]))
+    if seconds.count():
+        seconds = lengths(seconds, starts, rows.select(pl.struct("animal_id", "device_id", "location_id")).to_series())
+    zone = stated.fill_null(pl.lit(document.flags.timezone, pl.String))
+    return tidy_ids(rows).with_columns(start=starts, zone=zone, seconds=seconds)
 
 
 def _read(document: Document) -> Iterator[Finding]:
@@ -202,7 +215,9 @@ def _read(document: Document) -> Iterator[Finding]:
         # In a wide row an empty cell is only a missing value, unless the row has no other.
         given = pl.col("value").is_not_null()
         statistics = pl.concat(values).filter(given | ~given.any().over("record"))
-        seconds = pl.lit(mapping.interval_minutes and mapping.interval_minutes * 60, pl.Float64)
+        seconds = pl.lit(mapping.interval_minutes and mapping.interval_minutes * 60, pl.Float64).fill_null(
+            pl.col("seconds")
+        )
         rows = _subjects(sheet, columns, document).join(statistics, on="record").with_columns(seconds=seconds)
         location = pl.col("location_id").fill_null(pl.lit(mapping.location_id).cast(pl.String))
         yield from (Records(KIND, own) for own in rows.with_columns(location).partition_by("zone"))
