@@ -38,7 +38,9 @@ def objects(
     parse: Callable[..., pl.DataFrame] = pl.read_ndjson,
 ) -> tuple[pl.DataFrame, Held]:
     """The `record` number and these keys of each object, as text; and the records that are not JSON objects."""
-    schema, text = dict(keys) if isinstance(keys, Mapping) else dict.fromkeys(keys, pl.String), text_of(document.body)
+    schema = dict(keys) if isinstance(keys, Mapping) else dict.fromkeys(keys, pl.String)
+    # An erased block can join the start of one record to the end of another. As zeros it spoils the line.
+    text = text_of(document.body.replace(b"\xff" * 32, bytes(32)))
     if not is_lines(document.head):
         text = _elements_as_lines(text, keys)
     elif "\n" not in text:

@@ -12,7 +12,8 @@ from ..records import Document, Held, UnreadableError
 
 _SEPARATORS = ",;\t|"
 _PROBED_ROWS = 200
-_SPILL = "cells past the header"
+_FAULT = "why the row is set aside"
+_DAMAGE = r"[\x00ÿ]{32}|(?:[\x01-\x08\x0e-\x1f][^\n]*?){3}"  # Blocks that were never written, erased or overwritten.
 _NUMBER_OR_DATE = re.compile(r"[-+\u2212]?[\d.,:/ TZ+-]*\d[\d.,:/ TZ+-]*([eE][-+]?\d+)?")
 
 
@@ -23,13 +24,18 @@ class Sheet:
     title: list[list[str]]
     """The rows above the header."""
     ragged: pl.DataFrame
-    """The `record` of each row that has more cells than the header, and so cannot be trusted."""
+    """The `record` and `detail` of each row that cannot be trusted: it is too long, cut short or damaged."""
     decimal: str | None
     """The decimal mark, where the format settles it."""
 
     def held(self, kind: str) -> Held:
-        detail = pl.lit("the row has more cells than the header")
-        return Held(kind, self.ragged.with_columns(reasons=pl.lit(["INVALID_VALUE"]), detail=detail))
+        detail = "the row " + pl.col("detail")
+        return Held(kind, self.ragged.select("record", reasons=pl.lit(["INVALID_VALUE"]), detail=detail))
+
+    def refuse_ragged(self) -> None:
+        """For a table that is of use only whole."""
+        if self.ragged.height:
+            raise UnreadableError("row {} {}".format(*self.ragged.row(0)))
 
 
 def is_workbook(name: str, head: bytes) -> bool:
@@ -65,27 +71,34 @@ def headers_of(name: str, raw: bytes) -> list[str]:
 def read_sheet(document: Document) -> Sheet:
     """A file with no header gets the columns `1`, `2` and so on. `--layer` names a workbook's sheet."""
     workbook = is_workbook(document.name, document.head)
-    cells = _workbook_cells(document) if workbook else _text_cells(text_of(document.body))
+    cells, torn = (_workbook_cells(document), pl.lit(False)) if workbook else _text_cells(text_of(document.body))
     cells = cells.with_columns(pl.all().str.strip_chars().replace("", None))
     top = [[cell or "" for cell in row] for row in cells.head(_PROBED_ROWS).rows()]
     at = _header_row(top)
     names = _distinct(top[at]) if at is not None else [str(place + 1) for place in range(_usual_width(top))]
     own, spill = cells.columns[: len(names)], cells.columns[len(names) :]
+    fault = (
+        pl.when(torn).then(pl.lit("is cut short or damaged"))
+        .when(pl.any_horizontal(False, *(pl.col(column).is_not_null() for column in spill)))
+        .then(pl.lit("has more cells than the header"))
+    )  # fmt: skip
     body = cells.select(
         *(pl.col(column).alias(name) for column, name in zip(own, names, strict=True)),
-        pl.any_horizontal(False, *(pl.col(column).is_not_null() for column in spill)).alias(_SPILL),
+        fault.alias(_FAULT),
         record=pl.int_range(1, pl.len() + 1),
     ).slice(0 if at is None else at + 1)
     repeats_header = pl.all_horizontal(pl.col(own_name).eq_missing(own_name) for own_name in names[:2])
+    faulty = pl.col(_FAULT).is_not_null()
     body = body.filter(
-        pl.any_horizontal(pl.nth(range(len(names))).is_not_null()) | pl.col(_SPILL), ~repeats_header | (at is None)
+        pl.any_horizontal(pl.nth(range(len(names))).is_not_null()) | faulty, ~repeats_header | (at is None)
     )
     title = [row for row in top[: at or 0] if any(row)]
-    ragged = body.filter(_SPILL).select("record")
-    return Sheet(body.filter(~pl.col(_SPILL)).drop(_SPILL), title, ragged, "." if workbook else None)
+    ragged = body.filter(faulty).select("record", detail=_FAULT)
+    return Sheet(body.filter(~faulty).drop(_FAULT), title, ragged, "." if workbook else None)
 
 
-def _text_cells(text: str) -> pl.DataFrame:
+def _text_cells(text: str) -> tuple[pl.DataFrame, pl.Expr]:
+    """The cells, and which rows are torn."""
     text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a\0")
     lines = text.split("\n", _PROBED_ROWS)[:_PROBED_ROWS]
     try:
@@ -99,11 +112,21 @@ def _text_cells(text: str) -> pl.DataFrame:
         schema = {f"c{place}": pl.String for place in range(max(widths[separator]) + 1)}
         text = re.sub(rf'(?<={re.escape(separator)}) +(?=")', "", text) if f'{separator} "' in text[:65_536] else text
         first = separator * (len(schema) - 1) + "\n"
-        return pl.read_csv(
+        cells = pl.read_csv(
             (first + text).encode(), has_header=False, separator=separator, schema=schema, truncate_ragged_lines=True
         )[1:]
+        torn = (pl.int_range(pl.len()) == pl.len() - 1) & _ends_within_a_row(text, separator)
+        if pl.Series([text]).str.contains(_DAMAGE).item():
+            torn |= pl.concat_str(pl.all(), ignore_nulls=True).str.contains(_DAMAGE)
+        return cells, torn
     except (csv.Error, pl.exceptions.PolarsError) as error:
         raise UnreadableError(f"it is not a table of text ({str(error).splitlines()[0][:200]})") from None
+
+
+def _ends_within_a_row(text: str, separator: str) -> bool:
+    """A last line with no end and fewer cells than those before it may have lost half a number."""
+    *before, last = [len(row) for row in csv.reader(text[-65_536:].split("\n")[-6:], delimiter=separator)]
+    return bool(before) and 1 < last < before[-1] and len(set(before[-3:])) == 1
 
 
 def _workbook_cells(document: Document) -> pl.DataFrame:
