@@ -2,7 +2,8 @@
 
 import hashlib
 from collections.abc import Iterator
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 
 import polars as pl
 
@@ -40,6 +41,8 @@ class Verdict:
     payloads: int
     records: int | None
     """None when the lake is stale, since its records are then still on their way."""
+    unfinished: list[str]
+    """Files in Bronze that no ledger entry names, and so nothing reads: the ingest that brought them was cut off."""
 
     @property
     def ok(self) -> bool:
@@ -48,15 +51,20 @@ class Verdict:
 
 def verify(store: Store, settings: Settings, head: str | None = None) -> Verdict:
     problems, ledger, hashed, records = [], AUDIT.of([]), _HASHED.of([]), None
+    unfinished: list[str] = []
     checking = AUDIT.name
     try:
         ledger = store.rows(AUDIT).sort("entry")
-        problems += _broken_links(ledger, store.highest(RUNS, "through_entry"), head)
+        problems += _broken_links(ledger, _entries_seen(store), head)
         checking = PAYLOADS.name
         hashed = store.summarise(PAYLOADS, None, _hashed, _HASHED)
         problems += _changed_payloads(hashed)
         checking = AUDIT.name
-        problems += _unmatched_payloads(store, hashed)
+        delivered = {part.payload_id: file.path for file in _files_in_ledger(store) for part in file.parts}
+        landed = dict(hashed.select("payload_id", "path").rows())
+        removed = sorted(delivered.keys() - landed.keys())
+        problems += [f"bronze.payloads {each} (of {delivered[each]}) was removed" for each in removed]
+        unfinished = sorted({str(landed[each]) for each in landed.keys() - delivered.keys()})
         checking = "Silver"
         if not any(each.stale and not each.experiment_id for each in standings(store, settings)):
             accounts = account_for(store).kinds
@@ -64,10 +72,20 @@ def verify(store: Store, settings: Settings, head: str | None = None) -> Verdict
             problems += _unaccounted(store, accounts, ledger)
     except (Exception, pl.exceptions.PanicException) as error:
         problems.append(f"{checking} cannot be read, so a file of it was changed or removed: {cause(error)}")
-    return Verdict(problems, ledger.height, ledger["hash"][-1] if ledger.height else None, hashed.height, records)
+    newest = ledger["hash"][-1] if ledger.height else None
+    return Verdict(problems, ledger.height, newest, hashed.height, records, unfinished)
 
 
-def _broken_links(ledger: pl.DataFrame, seen_by_runs: int, head: str | None) -> Iterator[str]:
+def _entries_seen(store: Store) -> int:
+    """The last entry that a run saw, or that the ledger had before its newest commit."""
+    seen = store.highest(RUNS, "through_entry")
+    if version := store.version(AUDIT):
+        with suppress(Exception):  # Vacuum may have taken that version.
+            seen = max(seen, store.highest(replace(AUDIT, version=version - 1), "entry"))
+    return seen
+
+
+def _broken_links(ledger: pl.DataFrame, seen: int, head: str | None) -> Iterator[str]:
     number, previous = 0, ""
     for row in ledger.iter_rows(named=True):
         if row["entry"] > number + 1:
@@ -79,8 +97,8 @@ def _broken_links(ledger: pl.DataFrame, seen_by_runs: int, head: str | None) -> 
         if entry_hash(row) != row["hash"]:
             yield f"registry.audit entry {row['entry']} ({row['action']}) was changed"
         number, previous = row["entry"], row["hash"]
-    if seen_by_runs > number:  # The chain cannot show that its own end was cut off.
-        yield _missing(number + 1, seen_by_runs)
+    if seen > number:  # The chain cannot show that its own end was cut off.
+        yield _missing(number + 1, seen)
     if head and head not in ledger["hash"]:
         yield f"registry.audit has no entry with the hash {head}: it was cut short or rewritten"
 
@@ -108,17 +126,6 @@ def _files_in_ledger(store: Store) -> Iterator[LandedFile]:
     for entry in audit.entries(store, ["register"]):
         for stored in Registration.model_validate(entry.detail).binding.stored.values():
             yield from stored.files
-
-
-def _unmatched_payloads(store: Store, hashed: pl.DataFrame) -> Iterator[str]:
-    delivered = {
-        each: file.path for file in _files_in_ledger(store) for each in (part.payload_id for part in file.parts)
-    }
-    landed = dict(hashed.select("payload_id", "path").rows())
-    for payload_id in sorted(delivered.keys() - landed.keys()):
-        yield f"bronze.payloads {payload_id} (of {delivered[payload_id]}) was removed"
-    for path in sorted({str(landed[payload_id]) for payload_id in landed.keys() - delivered.keys()}):
-        yield f"registry.audit has no entry for {path} in Bronze: it was removed, or the ingest was cut off"
 
 
 def _unaccounted(store: Store, accounts: dict[str, Account], ledger: pl.DataFrame) -> Iterator[str]:

@@ -1,0 +1,85 @@
+"""What a lake holds, in a form in which two lakes can be compared."""
+
+from collections.abc import Collection
+
+import polars as pl
+import shapely
+
+from acrelake import Lake
+from acrelake.pipelines.graph import STAGES
+from acrelake.registry.freshness import Freshness, Target
+from acrelake.registry.tables import AUDIT, CHANGES, RUNS
+from acrelake.storage.tables import Table, View
+
+Contents = dict[str, dict[str, int]]
+"""For each table that has rows, a checksum of each column, and under `*` one of whole rows."""
+
+OF_ARRIVAL = {
+    *("delivery_id", "entry", "reading", "received_at", "recorded_at", "registered_at"),
+    *("mean_latency_s", "max_latency_s", "silver.submissions.modified_at", "silver.validated.body"),
+}
+"""The columns that say when something came. A command that is run again comes later."""
+
+
+_known: dict[tuple, dict[str, int]] = {}
+_targets: dict[str, list[Target]] = {}
+
+
+def contents(lake: Lake) -> Contents:
+    tables = {t.name: t for each in lake.relations() for t in (each.tables if isinstance(each, View) else [each])}
+    found = {name: _of_table(lake, table) for name, table in tables.items() if table not in (RUNS, CHANGES)}
+    # Stages go by this index of each table, so an error in it would show only in some later refresh.
+    index = lake.store.rows(CHANGES).sort("change").unique(["table_name", "slice"], keep="last").drop_nulls("digest")
+    for (name,), own in index.partition_by("table_name", as_dict=True).items():
+        found[f"the slices of {name}"] = _checksums(own.select(pl.col("slice").str.replace(r'"reading":\d+', "")))
+    return {name: sums for name, sums in found.items() if sums}
+
+
+def _of_table(lake: Lake, table: Table) -> dict[str, int]:
+    """Data files have unique names and never change, so a table that two copies share is read once."""
+    folder = lake.path / table.name.replace(".", "/")
+    files = frozenset(
+        (file.name, file.stat().st_size) for each in (folder, folder / "_delta_log") for file in each.glob("*")
+    )
+    if (table.name, files) not in _known or not table.columns:  # An experiment's may be pinned to another version.
+        _known[table.name, files] = _checksums(_comparable(lake, table))
+    return _known[table.name, files]
+
+
+def differences(found: Contents, expected: Contents, ignoring: Collection[str] = ()) -> list[str]:
+    return [
+        f"{name} ({', '.join(key for key in ours | theirs if ours.get(key) != theirs.get(key))})"
+        for name in sorted((found | expected).keys() - set(ignoring))
+        if (ours := found.get(name, {})) != (theirs := expected.get(name, {}))
+    ]
+
+
+def still_to_do(lake: Lake) -> dict[str, tuple]:
+    """All that each stale stage would be told of what changed."""
+    targets = _targets.setdefault(repr(lake.settings), [])
+    if not targets:
+        targets += [stage.target(lake.settings) for stage in STAGES if stage.enabled(lake.settings)]
+    freshness = Freshness(lake.store, targets)
+    return {
+        target.name: (due.reasons, due.rebuild, [_checksums(s.drop("change", "digest")) for s in due.changed.values()])
+        for target in targets
+        if (due := freshness.judge(target)).reasons
+    }
+
+
+def _comparable(lake: Lake, table: Table) -> pl.DataFrame:
+    rows = lake.store.rows(table) if table.columns else lake.sql(f"SELECT * FROM {table.name}", "polars")
+    if table is AUDIT:  # Work that is done twice is rightly recorded twice.
+        return rows.unique(["action", "detail"]).select("action")
+    rows = rows.drop(name for name in rows.columns if {name, f"{table.name}.{name}"} & OF_ARRIVAL)
+    if "geometry" in rows.columns:  # A union may start its rings anywhere.
+        shapes = shapely.normalize(shapely.from_wkb(rows["geometry"].to_numpy()))
+        rows = rows.with_columns(geometry=pl.Series(list(shapely.to_wkt(shapes, 9)), dtype=pl.String))
+    return rows.with_columns(pl.selectors.float().round_sig_figs(9))
+
+
+def _checksums(rows: pl.DataFrame) -> dict[str, int]:
+    if rows.is_empty():
+        return {}
+    hashes = rows.select(pl.all().hash()).with_columns(rows.hash_rows().alias("*"))
+    return hashes.select((pl.all() // 2**24).sum()).row(0, named=True)

@@ -1,0 +1,81 @@
+"""Which trials to run, and the worker that runs them."""
+
+import os
+import pickle
+import random
+import re
+import tempfile
+import time
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from .recording import Step
+from .scenario import REFRESH
+from .trials import Trials
+
+COUNTS = {"races": 2, "kills": 3, "carry-ons": 2, "vacuums": 3, "full-disks": 12, "moments": 1, "boundaries": 10_000}
+"""How many of each. `moments` are for each stage of each step. The longest come first, to keep every worker busy."""
+
+_METHODS = {
+    "races": Trials.raced,
+    "kills": Trials.killed,
+    "carry-ons": Trials.cut_off_then_more,
+    "vacuums": Trials.vacuumed,
+    "full-disks": Trials.disk_fills,
+    "moments": Trials.cut_off,
+    "boundaries": Trials.cut_off,
+}
+
+
+class Trial(NamedTuple):
+    kind: str
+    step: int
+    cut: int
+
+
+def plan(steps: Sequence[Step], counts: Mapping[str, int], chance: random.Random, only: str = "") -> list[Trial]:
+    groups: dict[tuple, list[Trial]] = defaultdict(list)
+    for number, step in enumerate(steps):
+        more_comes = any(REFRESH in each.commands for each in steps[number + 1 : number + 2])
+        for place, cut in enumerate(step.cuts):
+            refreshing, boundary = step.commands[cut.command] == REFRESH, cut.new_commits > 0
+            suits = {
+                "races": place == 0 and not more_comes,
+                "kills": boundary,
+                "carry-ons": boundary and refreshing and more_comes,
+                "vacuums": boundary and refreshing,
+                "full-disks": boundary or place == 0,
+                "moments": not boundary,
+                "boundaries": boundary,
+            }
+            for kind in filter(suits.get, suits) if re.search(only, f"{step.name}: {cut.during}") else ():
+                group = (number, cut.during) if kind == "moments" else ()
+                groups[kind, *group].append(Trial(kind, number, place))
+    chosen = [
+        each
+        for (kind, *_), group in groups.items()
+        for each in chance.sample(group, min(len(group), counts[kind.replace("-", "_")]))
+    ]
+    return sorted(chosen, key=lambda each: (list(COUNTS).index(each.kind), each.step, each.cut))
+
+
+_worker: list[Trials] = []
+
+
+def start_worker(recording: Path, seed: int, whole: bool) -> None:
+    os.environ.setdefault("ACRELAKE_SPARK__MASTER", "local[1]")
+    _worker.append(Trials(pickle.loads(recording.read_bytes()), random.Random(seed), shortcuts=not whole))
+
+
+def attempt(trial: Trial, trials: Trials | None = None) -> tuple[str | None, bool, float]:
+    """What went wrong, whether the recovery was followed to its end, and how long it took."""
+    trials = trials or _worker[0]
+    started, before, error = time.monotonic(), trials.followed_to_the_end, None
+    with tempfile.TemporaryDirectory() as scratch:
+        try:
+            _METHODS[trial.kind](trials, Path(scratch, "lake"), trial.step, trial.cut)
+        except Exception as failure:
+            error = f"{type(failure).__name__}: {str(failure)[:500]}"
+    return error, trials.followed_to_the_end > before, time.monotonic() - started

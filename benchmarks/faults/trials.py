@@ -1,0 +1,160 @@
+"""Each way of disturbing a step. A trial raises unless the lake then comes to equal the undisturbed one."""
+
+import os
+import random
+import subprocess
+import time
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from datetime import timedelta
+from pathlib import Path
+
+from deltalake import DeltaTable
+
+from acrelake import Lake
+from acrelake.conf.errors import AcrelakeError
+from acrelake.pipelines.graph import STAGES
+from acrelake.registry.deliveries import DELIVERIES
+from acrelake.registry.tables import AUDIT
+from acrelake.storage.tables import RETENTION, interval
+
+from .contents import contents, differences, still_to_do
+from .recording import Step
+from .scenario import MAINTAIN, REFRESH, run_here
+from .watching import Process, commits, restore
+
+_HISTORY = (AUDIT.name, DELIVERIES.name)
+"""They say what each refresh found, so they differ when refreshes fall between other commands."""
+_READERS = [("status",), ("verify",), ("sql", "SELECT * FROM gold.acreage")]
+
+
+class Trials:
+    """Each method takes a folder that is not there yet, and the numbers of a step and of one of its cuts."""
+
+    def __init__(self, steps: Sequence[Step], chance: random.Random, *, shortcuts: bool = True) -> None:
+        self._steps, self._chance, self._shortcuts = steps, chance, shortcuts
+        self._ended_well: set[str] = set()
+        self.followed_to_the_end = 0
+
+    def cut_off(self, lake: Path, step: int, cut: int) -> None:
+        self._recover(lake, step, self._restore(lake, step, cut), shortcut=self._shortcuts)
+
+    def killed(self, lake: Path, step: int, cut: int) -> None:
+        """A real process, from the last rest between two stages, and `kill -9` at the cut's commit."""
+        cuts, commands = self._steps[step].cuts, self._steps[step].commands
+        same = [each for each in cuts[: cut + 1] if each.command == cuts[cut].command]
+        rests = [each for each in same if each.new_commits and each.during != cuts[cut].during]
+        restore((rests[-1] if rests else same[0]).picture, lake)
+        with Process(lake, commands[cuts[cut].command]) as process:
+            for picture in process.stops(self._chance):
+                if commits(picture) >= commits(cuts[cut].picture):
+                    process.kill()
+                    break
+            else:
+                raise AssertionError("the command ended before it could be killed")
+            self._recover(lake, step, cuts[cut].command, shortcut=self._shortcuts)
+
+    def cut_off_then_more(self, lake: Path, step: int, cut: int) -> None:
+        """Nobody notices, and the next step's files arrive."""
+        assert self._steps[step].commands[self._restore(lake, step, cut) :] == [REFRESH]
+        run_here(lake, *self._steps[step + 1].commands)
+        self._check(lake, step + 1, _HISTORY)
+
+    def vacuumed(self, lake: Path, step: int, cut: int) -> None:
+        """`maintain`, and then the vacuum that it would make once every retention under a year had passed."""
+        command = self._restore(lake, step, cut)
+        run_here(lake, MAINTAIN)
+        for log in lake.glob("*/*/_delta_log"):
+            if DeltaTable.is_deltatable(str(log.parent)):
+                table = DeltaTable(log.parent)
+                if table.metadata().configuration.get(RETENTION) != interval(timedelta(days=36_500)):
+                    table.vacuum(0, dry_run=False, enforce_retention_duration=False, full=True)
+        self._recover(lake, step, command)
+
+    def disk_fills(self, lake: Path, step: int, cut: int) -> None:
+        """The step goes on from the cut with a few pages free. Then room is made."""
+        with small_disk(lake) as disk:
+            command = self._restore(disk / "lake", step, cut)
+            free = os.statvfs(disk)
+            room = int(2 ** self._chance.uniform(0, 5) - 1) * free.f_frsize
+            (disk / "ballast").write_bytes(bytes(free.f_bavail * free.f_frsize - room))
+            said = _failure(lambda: run_here(disk / "lake", *self._steps[step].commands[command:]))
+            (disk / "ballast").unlink()
+            self._recover(disk / "lake", step, command, shortcut=self._shortcuts)
+        assert said is None or "space left" in said, f"the message does not say that the disk is full: {said}"
+
+    def raced(self, lake: Path, step: int, cut: int) -> None:
+        """Each of the step's commands twice at once, and beside its last `maintain` and those that read."""
+        restore(self._steps[step].start, lake)
+        *landings, last = self._steps[step].commands
+        for together in [*([each, each] for each in landings), [last, last, MAINTAIN, *_READERS]]:
+            with ExitStack() as running:
+                rivals = []
+                for each in together:
+                    rivals.append(running.enter_context(Process(lake, each)))
+                    time.sleep(self._chance.uniform(0, 4 if each in _READERS and last == REFRESH else 0.05))
+                for rival in rivals:
+                    rival.finish()
+        self._check(lake, step)
+
+    def _restore(self, lake: Path, step: int, cut: int) -> int:
+        restore(self._steps[step].cuts[cut].picture, lake)
+        return self._steps[step].cuts[cut].command
+
+    def _recover(self, lake: Path, step: int, command: int, *, shortcut: bool = False) -> None:
+        """Run the step again from the command that was cut off.
+
+        With `shortcut` the refresh goes a stage at a time, and stops once the tables, and all that every stage is yet
+        to be told, are as in an earlier recovery that ended well: the rest would be the same work again.
+        """
+        *before, last = self._steps[step].commands[command:]
+        if (before or not shortcut) and (opened := Lake(lake)).store.exists():
+            _verify(opened)
+        run_here(lake, *before)
+        passed, opened = [], Lake(lake)
+        due = still_to_do(opened)
+        for stage in STAGES if shortcut and last == REFRESH else ():
+            if stage.table.name not in due:
+                continue
+            with opened.store.writing():
+                opened.runner.run_stages([stage])
+            due = still_to_do(opened)
+            passed.append(repr((step, sorted(contents(opened).items()), due, opened.experiments.list().rows())))
+            if passed[-1] in self._ended_well:
+                _verify(opened)
+                break
+        else:
+            run_here(lake, last)
+            self._check(lake, step)
+        self._ended_well.update(passed)
+
+    def _check(self, lake: Path, step: int, ignoring: Collection[str] = ()) -> None:
+        opened = Lake(lake)
+        differing = differences(contents(opened), self._steps[step].expected, ignoring)
+        assert not differing, f"these differ from the undisturbed run's: {'; '.join(differing)}"
+        assert not (stale := opened.status().stale), f"still stale: {stale}"
+        _verify(opened)
+        self.followed_to_the_end += 1
+
+
+@contextmanager
+def small_disk(folder: Path) -> Iterator[Path]:
+    """A tmpfs, which it takes root to mount."""
+    folder.mkdir()
+    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=32m", "tmpfs", folder], check=True, capture_output=True)
+    try:
+        yield folder
+    finally:
+        subprocess.run(["umount", "--lazy", folder], check=True)
+
+
+def _failure(action: Callable[[], None]) -> str | None:
+    try:
+        action()
+    except AcrelakeError as error:
+        return str(error)
+    return None
+
+
+def _verify(lake: Lake) -> None:
+    assert (verdict := lake.verify()).ok, f"`verify` fails: {'; '.join(verdict.problems)[:300]}"

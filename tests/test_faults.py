@@ -1,0 +1,109 @@
+"""A seeded sample of `python -m benchmarks.faults`: the scenario's increment and upkeep, disturbed in each way."""
+
+import os
+import random
+import subprocess
+import sys
+from dataclasses import replace
+
+import pytest
+from deltalake import DeltaTable
+from making import F, event, read, write_fields, write_lines
+
+from acrelake import AcrelakeError, Lake
+
+if sys.platform != "linux":
+    pytest.skip("the harness stops a command with Linux's dnotify", allow_module_level=True)
+
+from faults.plan import COUNTS, Trial, attempt, plan
+from faults.recording import record
+from faults.scenario import run_here, scenario
+from faults.trials import Trials, small_disk
+
+NONE = {kind.replace("-", "_"): 0 for kind in COUNTS}
+
+
+@pytest.fixture(scope="module")
+def steps(spark, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("faults")
+    commands = scenario(folder / "files", seed=0)
+    run_here(folder / "lake", *commands.pop("first load"))
+    return record(commands, folder / "lake", random.Random(0))
+
+
+@pytest.fixture(scope="module")
+def trials(steps):
+    return Trials(steps, random.Random(0))
+
+
+@pytest.fixture(scope="module")
+def can_mount(tmp_path_factory):
+    try:
+        with small_disk(tmp_path_factory.mktemp("mount") / "disk"):
+            pass
+    except (OSError, subprocess.CalledProcessError):
+        pytest.skip("a full disk is a small tmpfs, and this user may not mount one")
+
+
+@pytest.mark.slow
+def test_a_command_is_stopped_after_every_single_commit(steps):
+    assert {cut.new_commits for step in steps for cut in step.cuts} == {0, 1}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("kind", "count", "only"),
+    [
+        ("boundaries", 9, "registry.boundaries"),  # Here a correction takes rows away.
+        ("boundaries", 5, "silver|gold|exp_|maintain"),
+        ("moments", 1, "silver.fixes|maintain"),
+        ("kills", 1, "registry.boundaries"),
+        ("vacuums", 1, "exp_"),
+        ("full_disks", 2, "registry.boundaries|gold.acreage"),
+        ("full_disks", 1, "maintain"),
+        ("races", 1, "upkeep"),
+    ],
+)
+def test_the_lake_comes_to_equal_an_undisturbed_one(request, steps, trials, kind, count, only):
+    if kind == "full_disks":
+        request.getfixturevalue("can_mount")
+    chosen = plan(steps, NONE | {kind: count}, random.Random(0), only)
+    assert chosen
+    assert [(each, error) for each in chosen if (error := attempt(each, trials)[0])] == []
+
+
+@pytest.mark.slow
+def test_the_harness_sees_a_table_that_differs(steps):
+    upkeep = steps[-1]
+    other = replace(upkeep, expected=upkeep.expected | {"gold.acreage": {"covered_m2": 0}})
+    assert "gold.acreage" in attempt(Trial("boundaries", 0, 0), Trials([other], random.Random(0)))[0]
+
+
+def test_files_of_an_ingest_that_was_cut_off_are_named_and_a_ledger_cut_short_is_a_problem(tmp_path):
+    lake = Lake(tmp_path / "lake")
+    for number in range(2):
+        lake.ingest(write_lines(tmp_path / f"{number}.jsonl", [event(number)]), refresh=False)
+    last = max((lake.path / "registry/audit/_delta_log").glob("*.json"))
+    aside = last.rename(tmp_path / last.name)
+    verdict = Lake(lake.path).verify()
+    assert (verdict.problems, verdict.unfinished) == ([], ["1.jsonl"])
+    aside.rename(last)
+    ledger = DeltaTable(last.parent.parent)
+    ledger.alter.set_table_properties({"delta.appendOnly": "false"})
+    ledger.delete("entry = 2")
+    assert lake.verify().problems == ["registry.audit entry 2 was removed"]
+
+
+def test_a_full_disk_leaves_the_settings_as_they_were_and_condemns_no_file(can_mount, tmp_path, monkeypatch):
+    (settings := tmp_path / "settings.yml").write_text("anchoring: {tolerance_m: 2}")
+    fields = write_fields(tmp_path / "fields.geojson", F=F)
+    with small_disk(tmp_path / "disk") as disk:
+        Lake(disk / "lake").configure(settings)
+        (disk / "ballast").write_bytes(bytes(os.statvfs(disk).f_bavail * os.statvfs(disk).f_frsize))
+        settings.write_text(f"sources: {{{'a' * 50}: {{timezone: UTC}}}}")
+        with pytest.raises(AcrelakeError, match="no space left"):
+            Lake(disk / "lake").configure(settings)
+        assert Lake(disk / "lake").settings.anchoring.tolerance_m == 2
+        monkeypatch.setattr("tempfile.tempdir", str(disk))
+        with pytest.raises(OSError, match="No space left"):
+            read(fields)
