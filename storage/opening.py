@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, Any
 
 from ..conf.errors import AcrelakeError
 from ..conf.settings import Settings, load_settings
-from .delta_lake import HOUSEKEEPING, SETTINGS
+from .delta_lake import HOUSEKEEPING, SETTINGS, is_lake
 from .folder import FolderStore
 from .jars import cache_folder
-from .objects import SCHEMES, ObjectPath
+from .objects import SCHEMES, ObjectPath, Place
 from .session import Session
 from .store import Store
 from .tables import Table, View
@@ -57,13 +57,13 @@ def open_store(
     """`address` is a folder, an object store's URL, or `catalog://NAME` with an optional `/SCHEMA_PREFIX`."""
     if not _URL.match(address):
         folder = Path(address).expanduser().resolve()
-        settings = load_settings(folder / SETTINGS, overrides)
+        settings = _settings_of(folder, overrides)
         return Opened(FolderStore(folder, _session(settings, folder, spark)), settings, folder)
     folder = cache_folder() / "lakes" / hashlib.sha256(address.encode()).hexdigest()[:16]
     if root := ObjectPath.at(address):
         from .bucket import BucketStore
 
-        settings = load_settings(root / SETTINGS, overrides)
+        settings = _settings_of(root, overrides)
         return Opened(BucketStore(root, _session(settings, folder, spark)), settings, folder)
     if found := _CATALOG.fullmatch(address):
         session = _session(load_settings(None, overrides), folder, spark)
@@ -78,6 +78,11 @@ def open_store(
         f"A lake is a folder, catalog://NAME, or a URL ({', '.join(f'{each}://' for each in SCHEMES)}) of letters,"
         " digits and `.-_=`; credentials go in the environment."
     )
+
+
+def _settings_of(root: Place, overrides: Mapping[str, Any] | None) -> Settings:
+    is_lake(root)  # A newer lake is refused for that, and not for a setting that is new with it.
+    return load_settings(root / SETTINGS, overrides)
 
 
 def _session(settings: Settings, folder: Path, spark: SparkSession | None) -> Session:
