@@ -70,10 +70,10 @@ def test_a_name_that_was_cut_within_a_letter_loses_only_that_letter(sound):
     assert (said(found), facts(found)) == ("", facts(read(sound["surveyed.shp"])))
 
 
-@pytest.mark.parametrize("last", ["7,2025-05-01T02:00Z,5,\n", "7,2025-05-01T02:00Z,5\n", "7,2025-05-01T02:00Z,5,6"])
+@pytest.mark.parametrize("last", ["5,", "5\n", "5,6"])
 def test_a_last_row_that_is_only_short_or_only_unended_stands(last):
-    text = "cow,time,steps,rumination\n7,2025-05-01T00:00Z,1,2\n7,2025-05-01T01:00Z,3,4\n" + last
-    assert read(Document({"a.csv": text.encode()})).select("state", "records").rows() == [("sound", 3)]
+    text = "cow,time,steps,rumination\n" + "1,2\n".join(f"7,2025-05-01T0{hour}:00Z," for hour in range(9)) + last
+    assert read(Document({"a.csv": text.encode()})).select("state", "records").rows() == [("sound", 9)]
 
 
 @pytest.mark.parametrize("block", [bytes(64), random.Random(0).randbytes(128)], ids=["zeros", "noise"])

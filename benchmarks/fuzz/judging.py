@@ -50,9 +50,9 @@ class Case:
         if name.endswith(".bin"):
             return self.damage in _VISIBLE or self.damage == "bytes added"
         if name.endswith((".csv", ".txt")) and self.damage in _VISIBLE:
-            *_, before, last = [b"", *body[: self.at].split(b"\n")]
+            *earlier, before, last = [b"", *body[: self.at].split(b"\n")]
             separator = b";" if b";" in before else b","
-            return last.count(separator) < before.count(separator)
+            return len(earlier) > 6 and last.count(separator) < before.count(separator)
         return self.damage in (_VISIBLE if name.endswith(("json", ".jsonl", "ml", ".xlsx")) else {"cut short"})
 
 

@@ -12,6 +12,7 @@ from ..records import Document, Held, UnreadableError
 
 _SEPARATORS = ",;\t|"
 _PROBED_ROWS = 200
+_STEADY_ROWS = 5  # Someone who types a short table may well leave out its last cells.
 _FAULT = "why the row is set aside"
 _DAMAGE = r"[\x00ÿ]{32}|(?:[\x01-\x08\x0e-\x1f][^\n]*?){3}"  # Blocks that were never written, erased or overwritten.
 _NUMBER_OR_DATE = re.compile(r"[-+\u2212]?[\d.,:/ TZ+-]*\d[\d.,:/ TZ+-]*([eE][-+]?\d+)?")
@@ -124,9 +125,12 @@ def _text_cells(text: str) -> tuple[pl.DataFrame, pl.Expr]:
 
 
 def _ends_within_a_row(text: str, separator: str) -> bool:
-    """A last line with no end and fewer cells than those before it may have lost half a number."""
-    *before, last = [len(row) for row in csv.reader(text[-65_536:].split("\n")[-6:], delimiter=separator)]
-    return bool(before) and 1 < last < before[-1] and len(set(before[-3:])) == 1
+    """A last line with no end, and fewer cells than a program gave those before it, may have lost half a number."""
+    if text.endswith("\n"):
+        return False
+    lines = text.rsplit("\n", _STEADY_ROWS + 1)[1:]
+    *before, last = [re.sub(r'"[^"]*"', "", line).count(separator) for line in lines] or [0]
+    return len(before) == _STEADY_ROWS and len(set(before)) == 1 and 0 < last < before[0]
 
 
 def _workbook_cells(document: Document) -> pl.DataFrame:
