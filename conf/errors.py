@@ -7,6 +7,15 @@ class AcrelakeError(Exception):
     """A failure whose message is one sentence naming the cause and the way out."""
 
 
+DISK_FULL = "there is no space left on a disk"
+
+
+def is_disk_full(error: BaseException | None) -> bool:
+    """Delta, Arrow and the JVM each wrap the system's words in an error of their own."""
+    signs = ("no space left on", "disk quota exceeded")
+    return error is not None and (any(sign in str(error).lower() for sign in signs) or is_disk_full(error.__cause__))
+
+
 def explain(error: ValidationError) -> str:
     """Name each key that pydantic refused, and why."""
     wording = {"extra_forbidden": "is not a known key", "missing": "is required"}

@@ -44,6 +44,8 @@ class Runner:
             staleness = freshness.judge(target)
             if full and (staleness.reasons or self._store.has(stage.table)):
                 staleness = _rebuilding(staleness)
+            if staleness.cut_off and stage.table.slices:
+                changes.note(self._store, stage.table, None)
             if staleness.reasons:
                 try:
                     done.append(self._run(target, staleness, stage.build))

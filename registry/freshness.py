@@ -48,6 +48,8 @@ class Staleness:
     after_entry: int = 0
     changed: Mapping[str, pl.DataFrame] = field(default_factory=dict)
     """By table, the slices that changed."""
+    cut_off: bool = False
+    """Its last run did not finish, so it may have written rows whose change was never noted."""
 
 
 def fingerprint(value: Any) -> str:
@@ -88,7 +90,7 @@ class Freshness:
         before = json.loads(self._good[target.name]["fingerprints"])
         edits = [f"{what} changed" for what, now in target.fingerprints.items() if before.get(what) != now]
         rebuild = bool(edits) or any(attempt["rebuild"] for attempt in unfinished)
-        return Staleness(trouble + edits + news, rebuild, after_entry, changed)
+        return Staleness(trouble + edits + news, rebuild, after_entry, changed, bool(unfinished))
 
     def _marks(self, target: Target) -> tuple[int, int]:
         good = self._good.get(target.name)

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from datetime import UTC, datetime
 from typing import Any
 
+from ..conf.errors import DISK_FULL, is_disk_full
 from ..storage.store import Store
 from ..storage.tables import Among
 from .audit import last_entry
@@ -17,6 +18,8 @@ from .tables import RUNS
 
 def cause(error: BaseException) -> str:
     """One line for an error. Spark wraps an executor's in pages of traceback, of which the last exception matters."""
+    if is_disk_full(error):
+        return DISK_FULL
     raised = re.findall(r"^[\w.]*(?:Error|Exception): .*", str(error), re.MULTILINE)
     lines = raised[-1:] or str(error).strip().splitlines() or [type(error).__name__]
     return lines[0].rstrip(".")[:500]

@@ -88,8 +88,7 @@ def _metadata(document: Document, given: Attachment) -> pl.DataFrame:
     sheet = read_sheet(document)
     if sheet.rows.is_empty():
         raise UnreadableError("it has no rows below its header")
-    if sheet.ragged.height:
-        raise UnreadableError(f"row {sheet.ragged['record'][0]} has more cells than the header")
+    sheet.refuse_ragged()
     return _with_plot_ids(_as_named_text(sheet.rows.drop("record")), given.id_column, _PLOT_IDS)
 
 

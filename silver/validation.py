@@ -1,5 +1,6 @@
 """One document to its rows of `silver.validated`: read, checked and packed, with every record accounted for."""
 
+import errno
 import io
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -23,6 +24,8 @@ KINDS: dict[str, Kind] = {
     "observation": OBSERVATION,
     **references.KINDS,
 }
+_OF_THE_MACHINE = (errno.ENOSPC, errno.EDQUOT, errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.EROFS, errno.EIO)
+"""Some readers need a scratch folder. That it is full says nothing of the file."""
 
 
 @dataclass(frozen=True)
@@ -59,8 +62,11 @@ def validate(document: Document, origin: Origin, context: Context) -> Iterator[p
     except (MemoryError, ImportError):
         raise
     except (Exception, pl.exceptions.PanicException) as error:
+        if isinstance(error, OSError) and error.errno in _OF_THE_MACHINE:
+            raise
         known = isinstance(error, UnreadableError)
-        detail = str(error) if known else f"{type(error).__name__}: {' '.join(str(error).split())[:300]}"
+        cause = f"{type(error).__name__}: {' '.join(str(error).split())[:300]}"
+        detail = str(error) if known else f"it is damaged, or not what it seems to be ({cause})"
         yield from rows_of(Held.unread(document, error.code if known else "DAMAGED_FILE", detail), origin, context)
 
 

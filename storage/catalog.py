@@ -42,11 +42,12 @@ class CatalogStore:
         self.location = self._metastore.location
         self._lease = Lease(self._metastore, self.location, _LEASE_S)
         self._small: dict[str, pl.DataFrame | None] = {}
-        if self.exists():
-            self._metastore.check_format()
+        self.exists()
 
     def exists(self) -> bool:
-        return self.has(WRITERS)
+        if found := self.has(WRITERS):
+            self._metastore.check_format()
+        return found
 
     def has(self, table: Table) -> bool:
         return self._metastore.has(table)
@@ -70,6 +71,8 @@ class CatalogStore:
             self._metastore.create(WRITERS)
         with self._lease.holding(part) as outermost:
             try:
+                if outermost:
+                    self._metastore.check_format()  # The writer that we waited for may have been newer.
                 if outermost and part is None:
                     self._metastore.declare(self._relations)
                 yield

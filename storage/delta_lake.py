@@ -40,6 +40,13 @@ _patiently: Callable[[Any], Any] = retry(
 )
 
 
+def is_lake(root: Place) -> bool:
+    """See `Store.exists`."""
+    if found := (stamp := root / HOUSEKEEPING / "format").exists():
+        check_format(stamp.read_bytes().decode(errors="replace"), str(root))
+    return found
+
+
 class DeltaLake(ABC, Generic[P]):
     """See `Store` for what each method promises."""
 
@@ -48,11 +55,10 @@ class DeltaLake(ABC, Generic[P]):
         self.session, self.location = session, str(root)
         self._stamp: P = root / HOUSEKEEPING / "format"
         self._tables: dict[str, DeltaFiles] = {}
-        if self.exists():
-            check_format(self._stamp.read_bytes().decode(), self.location)
+        self.exists()
 
     def exists(self) -> bool:
-        return self._stamp.exists()
+        return is_lake(self.root)
 
     def has(self, table: Table) -> bool:
         return self._files(table).latest() is not None

@@ -15,8 +15,8 @@ from typing import TYPE_CHECKING
 
 from filelock import FileLock, Timeout
 
-from ..conf.errors import AcrelakeError
-from .delta_lake import HOUSEKEEPING, DeltaLake
+from ..conf.errors import DISK_FULL, AcrelakeError, is_disk_full
+from .delta_lake import HOUSEKEEPING, SETTINGS, DeltaLake
 from .parquet import Written, describe
 from .session import Session
 from .store import FORMAT, Tidied
@@ -47,8 +47,13 @@ class FolderStore(DeltaLake[Path]):
             raise AcrelakeError(f"Cannot write a lake at {self.root} ({error.strerror}); choose another.") from None
         try:
             if not self.exists():
-                self._stamp.write_text(str(FORMAT))
+                _write_whole(self._stamp, str(FORMAT))
             yield
+        except Exception as error:
+            if isinstance(error, AcrelakeError) or not is_disk_full(error):
+                raise
+            advice = "nothing is lost, so make room and run this again"
+            raise AcrelakeError(f"Cannot write to {self.root} ({DISK_FULL}); {advice}.") from error
         finally:
             self._lock.release()
 
@@ -59,6 +64,9 @@ class FolderStore(DeltaLake[Path]):
             shutil.rmtree(staging)
         tidied = super().tidy(table, retention)
         return replace(tidied, removed=(tidied.removed or 0) + abandoned)
+
+    def keep_settings(self, text: str) -> None:
+        _write_whole(self.root / SETTINGS, text)
 
     def _check_lock(self) -> None:
         """A file lock lasts as long as its process."""
@@ -84,3 +92,9 @@ class FolderStore(DeltaLake[Path]):
             ]
         finally:
             shutil.rmtree(staging, ignore_errors=True)
+
+
+def _write_whole(file: Path, text: str) -> None:
+    """A kill or a full disk leaves the file as it was, and not empty."""
+    (draft := file.with_name(f".{file.name}.draft")).write_bytes(text.encode())
+    draft.replace(file)

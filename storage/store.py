@@ -49,7 +49,7 @@ class Tidied:
 
 
 def check_format(stamp: str, location: str) -> None:
-    if int(stamp or FORMAT) > FORMAT:
+    if stamp.strip() and not (stamp.strip().isdecimal() and int(stamp) <= FORMAT):
         raise AcrelakeError(f"The lake at {location} was written by a newer Acrelake; upgrade to open it.")
 
 
@@ -59,7 +59,7 @@ class Store(Protocol):
     """What `--lake` takes to open it."""
 
     def exists(self) -> bool:
-        """Whether anything has been written here."""
+        """Whether anything has been written here. A lake of a newer format is refused, as it is by `writing`."""
         ...
 
     def has(self, table: Table) -> bool:

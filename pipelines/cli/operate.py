@@ -107,6 +107,8 @@ def verify(
     verdict = open_lake(context, lake).verify(head)
     for problem in verdict.problems:
         say(problem)
+    for path in verdict.unfinished:
+        say(f"{path} is in Bronze but was never read, since its ingest was cut off; ingest it again")
     if not verdict.ok:
         print(f"The lake fails verification: {counted(len(verdict.problems), 'problem')}.", file=sys.stderr)
         raise typer.Exit(1)

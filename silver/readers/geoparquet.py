@@ -17,10 +17,13 @@ def geometry_column(file: Any) -> tuple[str, str, str | None]:
     """The name, encoding and CRS of a Parquet file's main geometry. An absent CRS is CRS84; a null one is unknown."""
     keys = file.metadata.metadata or {}
     if b"geo" in keys:
-        geo = json.loads(keys[b"geo"])
-        column = geo["columns"][geo["primary_column"]]
-        crs = column.get("crs", _DEFAULT_CRS)
-        return geo["primary_column"], column["encoding"], json.dumps(crs) if isinstance(crs, dict) else crs
+        try:
+            geo = json.loads(keys[b"geo"])
+            name = file.schema_arrow.field(geo["primary_column"]).name
+            crs = geo["columns"][name].get("crs", _DEFAULT_CRS)
+            return name, geo["columns"][name]["encoding"], json.dumps(crs) if isinstance(crs, dict) else crs
+        except (ValueError, KeyError, TypeError):
+            raise UnreadableError("its `geo` metadata, which describes the geometry, is damaged") from None
     for column in file.schema:
         logical = json.loads(column.logical_type.to_json())
         if logical["Type"] in ("Geometry", "Geography"):
@@ -38,12 +41,16 @@ def _read(document: Document) -> Iterator[Finding]:
     from .points.table import WorkTable
     from .points.work import read_work
 
-    file = pq.ParquetFile(pa.BufferReader(document.body))
-    table = file.read()
+    try:
+        file = pq.ParquetFile(pa.BufferReader(document.body), page_checksum_verification=True)
+        table = file.read()
+        table.validate(full=True)
+    except (OSError, ValueError, pa.ArrowException) as error:
+        raise UnreadableError(f"the Parquet file is cut short or damaged ({str(error).splitlines()[0]})") from None
     try:
         name, encoding, crs = geometry_column(file)
-    except UnreadableError:
-        if document.flags.kind == "boundary":
+    except UnreadableError as error:
+        if document.flags.kind == "boundary" or error.code == "DAMAGED_FILE":
             raise
         records = pl.int_range(1, table.num_rows + 1, eager=True)
         return read_work(WorkTable(cast(pl.DataFrame, pl.from_arrow(table)), records, document.flags), document.name)

@@ -17,6 +17,7 @@ import pyarrow as pa
 from ..records import HEAD_BYTES, Document, Finding, Reader, UnreadableError
 from . import sheets
 from .json_text import text_of
+from .wholeness import refuse_broken_xml, refuse_cut_short, with_sound_text
 
 if TYPE_CHECKING:
     from .layers import Layer
@@ -101,8 +102,7 @@ def _wkt_table(document: Document) -> tuple[pl.DataFrame, pl.Series, str | None]
     import shapely
 
     sheet = sheets.read_sheet(document)
-    if sheet.ragged.height:
-        raise UnreadableError(f"row {sheet.ragged.item(0, 0)} has more cells than the header")
+    sheet.refuse_ragged()
     cells = sheet.rows.drop("record")
     drawn = max(cells, key=lambda column: column.str.contains(f"^({_SRID})?{_WKT}").sum())
     codes = drawn.str.extract(_SRID).drop_nulls().unique()
@@ -136,6 +136,9 @@ def layers(document: Document) -> Iterator["Layer"]:
         yield from (layer for inner in _zipped_kml(document) for layer in layers(inner))
         return
     _refuse_pointers(document)
+    refuse_cut_short(document)
+    if _suffix_by_content(document.head) == ".gml":
+        refuse_broken_xml(document.body)
     if len(document.files) == 1 and _suffix_by_content(document.head) == ".csv":
         yield Layer(document.name, *_wkt_table(document), means_wgs84=False)
         return
@@ -149,7 +152,7 @@ def layers(document: Document) -> Iterator["Layer"]:
                 about, table = pyogrio.read_arrow(path, layer=name, encoding=_text_encoding(document))
                 column = about["geometry_name"] or "wkb_geometry"
                 geometry = pl.Series(table[column].cast(pa.large_binary()))
-                attributes = cast(pl.DataFrame, pl.from_arrow(table.drop_columns([column])))
+                attributes = cast(pl.DataFrame, pl.from_arrow(with_sound_text(table.drop_columns([column]))))
                 # GDAL reports WGS84 for GeoJSON that declares nothing, even when its numbers are metres.
                 geojson = pyogrio.read_info(path, layer=name)["driver"] in _WGS84_BY_DEFINITION
                 silent = geojson and not re.search(rb'"crs"\s*:\s*\{', path.read_bytes())
@@ -159,7 +162,9 @@ def layers(document: Document) -> Iterator["Layer"]:
                     yield _straightened(
                         Layer(name, attributes, geometry, None if silent else about["crs"], silent), path
                     )
-        except (DataSourceError, DataLayerError) as error:
+        except (UnicodeDecodeError, UnboundLocalError):  # pyogrio raises the second for a CRS that is not UTF-8.
+            raise UnreadableError("the name of its CRS, or of a layer or column, is damaged") from None
+        except (DataSourceError, DataLayerError, OSError, pa.ArrowException) as error:
             raise UnreadableError(f"GDAL cannot read it ({str(error).replace(str(path), path.name)[:200]})") from None
 
 
