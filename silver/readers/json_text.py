@@ -44,7 +44,9 @@ def objects(
 
     Keys come with the types that they `usually` have if every object bears that out, which takes half the time.
     """
-    schema, text = dict(keys) if isinstance(keys, Mapping) else dict.fromkeys(keys, pl.String), text_of(document.body)
+    schema = dict(keys) if isinstance(keys, Mapping) else dict.fromkeys(keys, pl.String)
+    # An erased block can join the start of one record to the end of another. As zeros it spoils the line.
+    text = text_of(document.body.replace(b"\xff" * 32, bytes(32)))
     if not is_lines(document.head):
         text = _elements_as_lines(text, keys)
     elif "\n" not in text:
