@@ -3,9 +3,6 @@
 import json
 import os
 import shutil
-import socket
-import subprocess
-import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -13,12 +10,11 @@ from datetime import timedelta
 from pathlib import Path
 from urllib.parse import urlsplit
 
-import boto3
 import polars as pl
 import pytest
 from deltalake import DeltaTable
 from making import F, a_pass, write_fields, write_lines
-from tenacity import retry, stop_after_delay, wait_fixed
+from servers import SECRET
 
 from acrelake import AcrelakeError, Lake
 from acrelake.report.exports import export
@@ -35,40 +31,10 @@ NOTES = Table(
 LARGE = View("gold.large", "a note above 1", NOTES.columns, "SELECT * FROM gold.notes WHERE n > 1", (NOTES,))
 UNWRITTEN = replace(NOTES, name="gold.unwritten")
 WEEK = timedelta(days=7)
-SECRET = "dummy-secret-that-must-not-show"
 
 
 def notes(*pairs):
     return NOTES.of([{"name": name, "n": n} for name, n in pairs])
-
-
-@pytest.fixture(scope="module")
-def s3():
-    """In a process of its own, since delta-rs holds the interpreter's lock while it waits for an answer."""
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    with pytest.MonkeyPatch.context() as patch:
-        for name in [name for name in os.environ if name.startswith("AWS_") or name.lower().endswith("_proxy")]:
-            patch.delenv(name)
-        for name, value in {
-            "ENDPOINT_URL": f"http://127.0.0.1:{port}",
-            "ALLOW_HTTP": "true",
-            "REGION": "us-east-1",
-            "ACCESS_KEY_ID": "dummy-key",
-            "SECRET_ACCESS_KEY": SECRET,
-            "EC2_METADATA_DISABLED": "true",
-            "CONFIG_FILE": os.devnull,
-            "SHARED_CREDENTIALS_FILE": os.devnull,
-        }.items():
-            patch.setenv(f"AWS_{name}", value)
-        command = [sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", str(port)]
-        with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
-            try:
-                client = boto3.client("s3", region_name="us-east-1")
-                retry(stop=stop_after_delay(60), wait=wait_fixed(0.2))(client.create_bucket)(Bucket="coop")
-                yield client
-            finally:
-                server.terminate()
 
 
 @pytest.fixture(params=["folder", "bucket"])
