@@ -9,7 +9,11 @@ ARRIVALS = Table(
         Column("source", "string", "The landing folder's name as a source"),
         Column("path", "string", "From the landing folder on"),
         Column("size_bytes", "long", "Its size"),
-        Column("modified_ns", "long", "When it was last written, in nanoseconds since 1970"),
+        Column(
+            "modified_ns",
+            "long",
+            "When it was last written, in nanoseconds since 1970. An object's last digits are from its ETag",
+        ),
         Column("refusal", "string", "Why it could not be landed; null if it is in Bronze"),
     ),
     key="source",

@@ -5,19 +5,16 @@ import os
 import re
 import time
 from datetime import UTC, date, datetime, timedelta
-from functools import cache
-from http.client import HTTPException
 from typing import Any
 from urllib.error import HTTPError
 from urllib.parse import urlencode
 from urllib.request import urlopen
 
 import polars as pl
-from pybreaker import CircuitBreaker, CircuitBreakerError
-from tenacity import Retrying, retry_if_exception_type, stop_after_attempt, wait_random_exponential
 
 from ..conf.errors import AcrelakeError
 from ..conf.weather import WeatherSettings
+from .patience import PassingError, passing_faults, patiently
 
 KEY_VARIABLE = "OPEN_METEO_API_KEY"
 ARCHIVE_LAG = timedelta(days=7)
@@ -30,16 +27,6 @@ VARIABLES = {
     "precipitation": "precipitation_mm",
 }
 _SECONDS_BETWEEN_CALLS = 0.1  # Free use allows 600 a minute.
-
-
-class _PassingError(Exception):
-    """A fault that another try may not meet."""
-
-
-@cache
-def breaker(url: str) -> CircuitBreaker:
-    """One for each service for the life of the process, so a running lake leaves one that is down in peace."""
-    return CircuitBreaker(fail_max=3, reset_timeout=60, exclude=[AcrelakeError], throw_new_error_on_trip=False)
 
 
 def hourly(settings: WeatherSettings, latitude: float, longitude: float, first: date, last: date) -> pl.DataFrame:
@@ -67,33 +54,23 @@ def hourly(settings: WeatherSettings, latitude: float, longitude: float, first: 
 
 
 def _ask(url: str, query: dict[str, Any]) -> pl.DataFrame:
-    patiently = Retrying(
-        retry=retry_if_exception_type(_PassingError),
-        stop=stop_after_attempt(3),
-        wait=wait_random_exponential(0.3),
-        reraise=True,
-    )
     try:
-        return patiently(breaker(url).call, _get, url, query)
-    except (_PassingError, CircuitBreakerError) as error:
-        why = error if isinstance(error, _PassingError) else "it failed a moment ago"
+        return patiently(url, lambda: _get(url, query))
+    except PassingError as why:
         raise AcrelakeError(f"Open-Meteo is not answering ({why}); a later refresh fills the weather in.") from None
 
 
 def _get(url: str, query: dict[str, Any]) -> pl.DataFrame:
     time.sleep(_SECONDS_BETWEEN_CALLS)
     key = os.environ.get(KEY_VARIABLE)
+    address = f"{url}?{urlencode(query | ({'apikey': key} if key else {}))}"
     try:
-        with urlopen(f"{url}?{urlencode(query | ({'apikey': key} if key else {}))}", timeout=10) as reply:
+        with passing_faults(KeyError, TypeError, pl.exceptions.PolarsError), urlopen(address, timeout=10) as reply:
             return as_hours(json.load(reply))
     except HTTPError as refusal:
-        if refusal.code == 429 or refusal.code >= 500:
-            raise _PassingError(f"status {refusal.code}") from None
         stated = re.search(r'"reason"\s*:\s*"([^"]*)', refusal.read().decode(errors="replace"))
         reason = stated[1].replace(key or "\0", "...") if stated else f"status {refusal.code}"
         raise AcrelakeError(f"Open-Meteo refused ({reason}); check `weather` in the settings.") from None
-    except (OSError, HTTPException, ValueError, KeyError, TypeError, pl.exceptions.PolarsError) as error:
-        raise _PassingError(type(error).__name__) from None
 
 
 def as_hours(reply: dict[str, Any]) -> pl.DataFrame:

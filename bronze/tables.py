@@ -1,4 +1,4 @@
-"""Bronze's one table."""
+"""What Bronze holds, and how far each source has been drained."""
 
 from ..storage.tables import Column, Table
 
@@ -16,4 +16,19 @@ PAYLOADS = Table(
     ),
     indexed=("payload_id",),
     append_only=True,
+)
+
+SOURCES = Table(
+    "bronze.sources",
+    "a source that `refresh` drains. Its position is saved only once the data before it has landed",
+    (
+        Column("source", "string", "Its name in the settings"),
+        Column("position", "string", "JSON: where the next drain starts"),
+        Column("entry", "long", "The ledger's last entry before its newest batch"),
+        Column("landed_at", "timestamp", "When it last brought something"),
+        Column("waiting", "array<string>", "Each file that is not yet whole, and why"),
+        Column("problem", "string", "Why its last drain failed; null if it did not"),
+        Column("failing_since", "timestamp", "When its drains began to fail"),
+    ),
+    key="source",
 )

@@ -30,8 +30,9 @@ weather: # Turning it on sends each worked field's position, to 0.01 degree, to 
   archive_url: https://archive-api.open-meteo.com/v1/archive
   forecast_url: https://api.open-meteo.com/v1/forecast
 
-# What a source's files leave out, for `ingest --source NAME`. For example:
-#   north-fleet: {timezone: America/Chicago, crs: "EPSG:32615"}
+# What a source's data leaves out, and where `refresh` finds it; see docs/sources.md. For example:
+#   north-fleet: {timezone: America/Chicago, crs: "EPSG:32615"} # For `ingest --source north-fleet`.
+#   drop: {folder: s3://coop/drop}
 sources: {}
 
 clock: # How far a record's time may lie from its arrival.

@@ -4,14 +4,15 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import Field, PositiveFloat, PositiveInt, ValidationError
+from pydantic import Field, PositiveFloat, PositiveInt, ValidationError, field_serializer
 from pydantic_settings import BaseSettings, InitSettingsSource, PydanticBaseSettingsSource, SettingsConfigDict
 
 from .errors import AcrelakeError, explain
 from .herd import HerdRules, Metric
-from .models import Crs, Readable, Strict, TimeZone, read_yaml
+from .models import Readable, Strict, read_yaml
 from .paperwork import PaperworkSettings
 from .research import ExperimentRules, MeasurementRules
+from .sources import Source
 from .weather import WeatherSettings
 
 DEFAULTS = Path(__file__).with_name("defaults.yml")
@@ -29,11 +30,6 @@ class Limits(Strict):
     archive_depth: PositiveInt
     files: int = Field(gt=0, lt=1_000_000)
     document_mb: int = Field(gt=0, le=1_900)
-
-
-class Source(Strict):
-    crs: Crs | None = None
-    timezone: TimeZone | None = None
 
 
 class ClockRules(Strict):
@@ -108,6 +104,12 @@ class Settings(BaseSettings):
     sensor_units: dict[str, str]
     measurements: MeasurementRules
     experiments: ExperimentRules
+
+    @field_serializer("sources")
+    def _how_to_read(self, sources: dict[str, Source]) -> dict[str, Any]:
+        """Fingerprints are taken of this, and where data came from changes no result."""
+        said = {name: each.flags.model_dump(mode="json", exclude_none=True) for name, each in sources.items()}
+        return {name: flags for name, flags in said.items() if flags}
 
 
 def load_settings(file: Readable | None = None, overrides: Mapping[str, Any] | None = None) -> Settings:

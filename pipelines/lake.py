@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing
 from dataclasses import replace
 from datetime import date
 from pathlib import Path
+from threading import Event
 from typing import TYPE_CHECKING, Any, Literal
 
 import polars as pl
@@ -20,6 +22,7 @@ from ..storage.rehearsal import twin_of
 from ..storage.store import Store
 from ..storage.tables import Table, View, mentioned
 from .delivery import Delivery, checked_flags, deliver
+from .draining import Sources
 from .experiment_results import Results
 from .exporting import Exported, export
 from .fields import Boundaries
@@ -32,6 +35,7 @@ from .trace import Tracer, Trail
 from .trials import Experiments
 from .upkeep import RETAIN_DAYS, configure, maintain
 from .verify import Verdict, verify
+from .watching import watch
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -54,6 +58,7 @@ class Lake:
         spark: SparkSession | None = None,
     ) -> None:
         opened = open_store(str(path or os.environ.get("ACRELAKE_LAKE") or "lake"), settings, spark, RELATIONS)
+        self._overrides, self._spark = settings, spark
         self.store, self.settings, self.path = opened.store, opened.settings, opened.folder
         self.runner = Runner(self.store, self.settings)
         self.boundaries = Boundaries(self)
@@ -70,7 +75,7 @@ class Lake:
 
     def opened(self) -> Store:
         """The store of a lake that exists, so that a mistyped path is not taken for an empty lake."""
-        if not self.store.exists():
+        if not self.store.exists() and not any(each.connection for each in self.settings.sources.values()):
             raise AcrelakeError(
                 f"There is no lake at {self.store.location}; `acrelake ingest` starts one, or name another with --lake."
             )
@@ -100,10 +105,26 @@ class Lake:
             Runner(twin, self.settings).run_stages(SETTLING)
             return replace(delivery, accounts=account_for(twin, delivery.readings))
 
-    def refresh(self, *, full: bool = False) -> list[Ran]:
-        """Run what is stale and nothing else, or with `full` rebuild everything from Bronze. Returns what ran."""
+    def refresh(self, *, full: bool = False, drain: bool = True) -> list[Ran]:
+        """Drain the sources, then run what is stale, or with `full` rebuild everything from Bronze. Returns what ran.
+
+        A source that fails stops nothing else, and is returned with its `error`.
+        """
+        with closing(Sources(self)) as sources:
+            drained = sources.drain() if drain else []
         with self.opened().writing():
-            return self.runner.refresh(full=full)
+            return [*drained, *self.runner.refresh(full=full)]
+
+    def watch(self, stop: Event | None = None, on_round: Callable[[list[Ran]], object] = lambda ran: None) -> None:
+        """Keep refreshing until `stop` is set, or Ctrl-C or SIGTERM. `on_round` is given what each busy round ran."""
+        watch(self, stop or Event(), on_round)
+
+    def reload_settings(self) -> bool:
+        """Take up any edit of the lake's settings, and say whether there was one."""
+        settings = open_store(self.store.location, self._overrides, self._spark, RELATIONS).settings
+        if edited := settings != self.settings:
+            self.settings, self.runner = settings, Runner(self.store, settings)
+        return edited
 
     def status(self) -> Status:
         """What is stale and why, and what is held."""

@@ -9,6 +9,7 @@ from ..storage.store import Store
 from . import experiments
 from .graph import STAGES
 from .morning import QuietBarn, quiet_barns
+from .positions import SourceStanding, source_standings
 from .signals import Signal, counting, signals
 
 
@@ -26,6 +27,7 @@ class Status:
     quarantine: list[Hold]
     quiet_barns: list[QuietBarn]
     signals: list[Signal]
+    sources: list[SourceStanding]
 
     @property
     def alerts(self) -> list[str]:
@@ -55,4 +57,6 @@ def status(store: Store, settings: Settings) -> Status:
     targets, quiet = standings(store, settings), quiet_barns(store, settings)
     behind = [each.experiment_id for each in targets if each.stale and each.experiment_id]
     barns = counting("quiet_barns", [each.location_id or "(no location)" for each in quiet], 0, "barns gone quiet")
-    return Status(targets, holds(store), quiet, [*signals(store, settings.health, behind), barns])
+    sources = source_standings(store, settings)
+    failing = counting("failing_sources", [each.name for each in sources if each.problem], 0, "sources that failed")
+    return Status(targets, holds(store), quiet, [*signals(store, settings.health, behind), barns, failing], sources)

@@ -74,8 +74,16 @@ class ObjectPath:
 
     def below(self) -> list[ObjectPath]:
         """Every object under this one, at any depth."""
+        return list(self.listing())
+
+    def listing(self) -> dict[ObjectPath, Any]:
+        """The same, each with its `size`, `last_modified` and `e_tag`."""
         with self._asking(must_exist=True) as client:
-            return [ObjectPath(self.bucket, each["path"]) for each in client.list(self.key).collect()]
+            return {ObjectPath(self.bucket, each["path"]): each for each in client.list(self.key).collect()}
+
+    def download(self, target: Path) -> None:
+        with self._asking() as client, target.open("wb") as copy:
+            copy.writelines(client.get(self.key))
 
     @contextmanager
     def _asking(self, must_exist: bool = False) -> Iterator[Any]:

@@ -45,9 +45,7 @@ class Server:
     def start(self):
         with (self.folder / "server.log").open("a") as log:
             self._process = subprocess.Popen(self._command, stdout=log, stderr=log, cwd=self.folder, **self._options)
-        eventually(
-            lambda: self._process.poll() is not None or socket.create_connection(("127.0.0.1", self.port)).close()
-        )()
+        eventually(lambda: self._process.poll() or socket.create_connection(("127.0.0.1", self.port)).close())()
         assert self._process.poll() is None, (self.folder / "server.log").read_text()
 
     @contextmanager
@@ -129,9 +127,10 @@ def kafka_jars():
 
 @pytest.fixture(scope="session")
 def kafka(tmp_path_factory):
-    """Its `port` asks for the user `coop` and the password, and its `open_port` for nothing. It stops by being killed."""
+    """Its `port` asks for the user `coop` and the password, and its `open_port` for nothing. `down` kills it."""
     try:
-        java = [find_java().program, "-Xmx512m", "-XX:TieredStopAtLevel=1", "-cp", f"{kafka_jars()}/*"]
+        java = [find_java().program, "-Xmx512m", "-XX:TieredStopAtLevel=1"]
+        java += ["-cp", f"{kafka_jars()}/*"]
     except AcrelakeError as error:
         pytest.skip(f"Kafka is absent: {error}")
     folder, port, open_port, controller = tmp_path_factory.mktemp("kafka"), free_port(), free_port(), free_port()

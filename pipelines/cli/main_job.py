@@ -6,7 +6,12 @@ from typing import Annotated
 
 import typer
 
+from ...conf.errors import AcrelakeError
+from ...silver.accounts import account_for
 from ..delivery import Delivery
+from ..draining import Drained
+from ..lake import Lake
+from ..runner import Ran
 from .app import LakePath, open_lake
 from .flags import (
     Animal,
@@ -99,16 +104,31 @@ def _print_delivery(delivery: Delivery, dry_run: bool) -> None:
 def refresh(
     context: typer.Context,
     full: Annotated[bool, typer.Option("--full", help="Rebuild everything from Bronze.")] = False,
+    watch: Annotated[bool, typer.Option("--watch", help="Keep going, until Ctrl-C or SIGTERM.")] = False,
+    no_drain: Annotated[bool, typer.Option("--no-drain", help="Leave the sources alone.")] = False,
     lake: LakePath = None,
 ) -> None:
-    """Run what is stale, and nothing else."""
-    runs = open_lake(context, lake).refresh(full=full)
-    for ran in runs:
-        if not ran.error:
-            say(f"{ran.target} ran in {ran.seconds:.1f} s: {ran.reason}")
+    """Drain the sources, and run what is stale and nothing else."""
+    opened = open_lake(context, lake)
+    if watch and (full or no_drain):
+        raise AcrelakeError("--watch goes with neither --full nor --no-drain; run that refresh first.")
+    if watch:
+        opened.watch(on_round=lambda runs: _print_runs(opened, runs))
+        return
+    runs = opened.refresh(full=full, drain=not no_drain)
+    _print_runs(opened, runs)
     if not runs:
         say("Everything is fresh")
     finish(runs)
+
+
+def _print_runs(lake: Lake, runs: list[Ran]) -> None:
+    for ran in runs:
+        if not ran.error or (isinstance(ran, Drained) and ran.reason):
+            say(f"{ran.target} ran in {ran.seconds:.1f} s: {ran.reason}")
+    if landed := [reading for ran in runs if isinstance(ran, Drained) for reading in ran.readings]:
+        print_accounts(lake.boundaries.advise(account_for(lake.store, landed)))
+    sys.stdout.flush()
 
 
 @commands.command()

@@ -1,0 +1,104 @@
+"""Secrets. Settings say only where one is kept, so they can be shared, logged and sent to executors."""
+
+import hashlib
+import os
+from base64 import b64decode
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+from platformdirs import user_state_path
+from pydantic import model_validator
+
+from .errors import AcrelakeError
+from .models import Strict
+
+_REVEALED: set[str] = set()
+
+
+def needs(module: str, extra: str) -> Any:
+    """A client library that only some users install."""
+    try:
+        return import_module(module)
+    except ImportError:
+        raise AcrelakeError(f"This needs {module}: install Acrelake with its `{extra}` extra.") from None
+
+
+def guarded(secret: str) -> str:
+    """Remember a secret, for `without_secrets`."""
+    _REVEALED.add(secret)
+    return secret
+
+
+def without_secrets(text: str) -> str:
+    """A server's message may quote what it was sent."""
+    for secret in sorted(filter(None, _REVEALED), key=len, reverse=True):
+        text = text.replace(secret, "...")
+    return text
+
+
+class Secret(Strict):
+    """An environment variable, or a key in a Databricks secret scope."""
+
+    env: str | None = None
+    scope: str | None = None
+    key: str | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _names_one_place(cls, given: Any) -> Any:
+        if not isinstance(given, dict) or set(given) not in ({"env"}, {"scope", "key"}):
+            raise ValueError("settings hold no secret; write {env: VARIABLE} or {scope: SCOPE, key: KEY}")
+        return given
+
+    def reveal(self) -> str:
+        if self.scope:
+            with self._secret_scopes("read") as scopes:
+                return guarded(b64decode(scopes.get_secret(self.scope, self.key).value).decode())
+        if not (value := os.environ.get(self.env or "")):
+            raise AcrelakeError(f"The environment variable {self.env} is not set; put the secret in it.")
+        return guarded(value)
+
+    def newest(self) -> str:
+        """Of a secret that its service replaces on use."""
+        rotated = self._rotated()
+        return guarded(rotated.read_text()) if self.env and rotated.exists() else self.reveal()
+
+    def rotate(self, value: str) -> None:
+        """Keep its successor: in its scope, or else in a file of this user's, outside the lake."""
+        if self.scope:
+            with self._secret_scopes("write") as scopes:
+                scopes.put_secret(self.scope, self.key, string_value=guarded(value))
+            return
+        draft = self._rotated().with_suffix(".draft")
+        draft.touch(0o600)
+        with draft.open("w") as file:
+            file.write(guarded(value))
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(self._rotated())
+
+    def rotating(self) -> FileLock:
+        """Held from `newest` to `rotate`, since of two processes that spend one token, one is left with a dead one."""
+        return FileLock(self._rotated().with_suffix(".lock"))
+
+    def _rotated(self) -> Path:
+        """Named for the variable's value, so that a new one there starts afresh."""
+        folder = Path(os.environ.get("ACRELAKE_STATE") or user_state_path("acrelake")) / "tokens"
+        folder.mkdir(0o700, parents=True, exist_ok=True)
+        first = self.reveal() if self.env else f"{self.scope}/{self.key}"
+        return folder / hashlib.sha256(first.encode()).hexdigest()[:32]
+
+    @contextmanager
+    def _secret_scopes(self, verb: str) -> Iterator[Any]:
+        sdk = needs("databricks.sdk", "databricks")
+        try:
+            yield sdk.WorkspaceClient().secrets
+        except (OSError, ValueError) as error:
+            raise AcrelakeError(
+                f"Could not {verb} the secret {self.key} in the scope {self.scope} ({type(error).__name__}); check its"
+                " name, your Databricks credentials and the scope's permissions."
+            ) from None

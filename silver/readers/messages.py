@@ -1,0 +1,139 @@
+"""A batch of a stream's messages. Each goes to the reader of its own kind, and a bad one spoils no other."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from itertools import count
+
+import msgspec
+import polars as pl
+
+from ...bronze.feeds import BATCH_SUFFIX
+from ..records import Document, Finding, Held, Note, Reader, UnreadableError
+from .json_text import text_of
+
+KIND = "message"
+
+Object = dict[str, msgspec.Raw]
+ReaderFor = Callable[[str, bytes, str | None], Reader | None]
+
+_JSON = msgspec.json.Decoder(Object | list[msgspec.Raw])
+_OBJECT = msgspec.json.Decoder(Object)
+_NOT_JSON = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
+_WRAPPERS = {"events", "member", "records", "messages", "items", "data"}
+_EXPERIMENT_TOPIC = "experiment/data_ingest/"
+_NAME = "message.json"
+_ON_ONE_LINE = bytes.maketrans(b"\r\n", b"  ")  # JSON holds a line break only as white space.
+
+
+@dataclass
+class _Group:
+    """The objects that one reader takes, each as a line."""
+
+    lines: list[bytes] = field(default_factory=list)
+    records: list[int] = field(default_factory=list)
+    samples: list[bytes] = field(default_factory=list)
+
+
+def is_batch(name: str, head: bytes) -> bool:
+    return name.endswith(BATCH_SUFFIX) and head.startswith(b"ARROW1")
+
+
+def read(batch: Document, reader_for: ReaderFor) -> Iterator[Finding]:
+    messages, numbers = pl.read_ipc(batch.body), count(1)
+    readers: dict[tuple[str, ...], Reader | None] = {}
+    groups: dict[Reader, _Group] = defaultdict(_Group)
+    held, empty = [], 0
+    for topic, partition, position, body in messages.iter_rows():
+        empty += not body or body.isspace()
+        for line, members in _objects(body or b""):
+            record, reader = next(numbers), None
+            if members is not None:
+                if topic.lstrip("/").startswith(_EXPERIMENT_TOPIC):  # The broker vouches for it, unlike for the body.
+                    line = msgspec.json.encode(members := members | {"topic": msgspec.Raw(msgspec.json.encode(topic))})
+                if (shape := (*members, bytes(members.get("topic", b""))[:12].hex())) not in readers:
+                    readers[shape] = reader = reader_for(_NAME, line, batch.flags.kind)
+                    if reader:
+                        groups[reader].samples.append(line)
+                reader = readers[shape]
+            if reader:
+                groups[reader].lines.append(line)
+                groups[reader].records.append(record)
+            else:
+                code = "INVALID_JSON" if members is None else "UNRECOGNISED_MESSAGE"
+                where = " ".join(filter(None, (topic, partition, position)))
+                held.append({"record": record, "reasons": [code], "detail": f"{where[:200]}: {_shown(line)}"})
+    yield Held(KIND, pl.DataFrame(held))
+    for reader, group in groups.items():
+        head = b"\n".join(group.samples * 2)
+        together = len(group.lines) if reader.takes_parts(head) else 1
+        for start in range(0, len(group.lines), together):
+            lines, records = group.lines[start : start + together], group.records[start : start + together]
+            yield from _read(reader, batch, head if reader.takes_parts(head) else None, lines, records, numbers)
+    if empty:
+        yield Note(f"{batch.name}: {empty:,} of its messages are empty")
+
+
+def _objects(body: bytes) -> Iterator[tuple[bytes, Object | None]]:
+    """Each record of a message as one line, with its members unless it is no JSON object."""
+    try:
+        top = _JSON.decode(body)
+    except _NOT_JSON:
+        yield from _untidy(body)
+        return
+    if isinstance(top, dict):
+        arrays = [bytes(top[key]) for key in _WRAPPERS.intersection(top) if bytes(top[key]).startswith(b"[")]
+        if len(arrays) != 1 or not {"event_at", "sample", "statistics"}.isdisjoint(top):
+            yield body.translate(_ON_ONE_LINE), top
+            return
+        top = _JSON.decode(arrays[0])
+    for element in top:
+        yield _alone(bytes(element))
+
+
+def _untidy(body: bytes) -> Iterator[tuple[bytes, Object | None]]:
+    """JSON in another encoding, JSON Lines, or rubbish, which is one record however many line breaks it holds."""
+    if (text := text_of(body).encode()) != body:
+        yield from _objects(text) if text.lstrip().startswith((b"{", b"[")) else [(body, None)]
+    elif lines := [_alone(line) for line in body.splitlines() if line.strip()]:
+        sound = any(members is not None and line.startswith(b"{") for line, members in lines)
+        yield from lines if sound else [(body, None)]
+
+
+def _alone(text: bytes) -> tuple[bytes, Object | None]:
+    try:
+        return text.translate(_ON_ONE_LINE), _OBJECT.decode(text)
+    except _NOT_JSON:
+        return text, None
+
+
+def _read(
+    reader: Reader, batch: Document, head: bytes | None, lines: list[bytes], records: list[int], spare: Iterator[int]
+) -> Iterator[Finding]:
+    """With a `head`, each line is a record. Without, the one line is a document, whose records get spare numbers."""
+    try:
+        findings = list(reader.read(Document({_NAME: b"\n".join(lines)}, batch.flags, head, metrics=batch.metrics)))
+    except (MemoryError, ImportError):
+        raise
+    except (Exception, pl.exceptions.PanicException) as error:
+        if half := len(lines) // 2:
+            yield from _read(reader, batch, head, lines[:half], records[:half], spare)
+            yield from _read(reader, batch, head, lines[half:], records[half:], spare)
+        else:
+            code = error.code if isinstance(error, UnreadableError) else "UNRECOGNISED_MESSAGE"
+            yield Held.one(KIND, records[0], code, f"{str(error)[:200]}: {_shown(lines[0])}")
+        return
+    for finding in findings:
+        if isinstance(finding, Note):
+            yield finding
+        elif finding.rows.height:
+            own = finding.rows["record"]
+            if head is None:
+                numbered = own.replace_strict({number: next(spare) for number in own.unique().sort()})
+            else:
+                numbered = pl.Series(records).gather(own - 1)
+            yield replace(finding, rows=finding.rows.with_columns(record=numbered), file=None)
+
+
+def _shown(body: bytes) -> str:
+    return repr(body[:200])[2:-1]
