@@ -18,8 +18,7 @@ from ..conf.errors import AcrelakeError
 from ..conf.secrets import guarded
 from ..conf.sources import Deere
 from ..storage.session import on_databricks
-from ..storage.store import Store
-from .feeds import Batch, Extract, Feed, Position
+from .feeds import Batch, Destination, Extract, Feed, Position
 from .patience import PassingError, passing_faults, patiently
 
 log = logging.getLogger(__name__)
@@ -190,5 +189,5 @@ def _hash(drawn: list[Json]) -> str:
     return hashlib.sha256(json.dumps(points).encode()).hexdigest()[:16]
 
 
-def connect(settings: Deere, source: str, store: Store) -> Feed:
+def connect(settings: Deere, to: Destination) -> Feed:
     return DeereFeed(settings)

@@ -8,6 +8,7 @@ from typing import Any
 
 import polars as pl
 
+from ..storage.store import Store
 from .landing import PART_BYTES
 
 MESSAGES = pl.Schema({"topic": pl.String, "partition": pl.String, "position": pl.String, "body": pl.Binary})
@@ -34,7 +35,16 @@ class Batch:
     extracts: Sequence[Extract] = ()
 
 
+@dataclass(frozen=True)
+class Destination:
+    store: Store
+    source: str
+    kind: str | None
+
+
 class Feed:
+    """Each type of source has a module of its name here, whose `connect(settings, destination)` makes one."""
+
     def batches(self, position: Position, scratch: Path) -> Generator[Batch]:
         """What has come since `position`. It is resumed only once Bronze has the batch, so it may then acknowledge."""
         raise NotImplementedError

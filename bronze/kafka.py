@@ -1,7 +1,6 @@
 """Kafka, by Structured Streaming. The offsets are the lake's own, so they need no file system and no consumer group."""
 
 import json
-import logging
 import re
 from collections import defaultdict
 from collections.abc import Generator
@@ -18,11 +17,8 @@ from ..conf.sources import Kafka
 from ..storage.jars import KAFKA_JARS, ensure_jars
 from ..storage.java import find_java
 from ..storage.session import Session, on_databricks
-from ..storage.store import Store
-from .feeds import Batch, Feed, Position
+from .feeds import Batch, Destination, Feed, Position
 from .micro_batches import available_now
-
-log = logging.getLogger(__name__)
 
 _PATIENCE = {"request.timeout.ms": "10000", "default.api.timeout.ms": "10000"}
 
@@ -49,9 +45,12 @@ class KafkaFeed(Feed):
 
         try:
             partitions = self._partitions(spark._jvm, properties)
+            lost = sum(max(0, each.first - position.get(each.key, each.first)) for each in partitions)
             position = {**position, **{each.key: _start(each, position.get(each.key)) for each in partitions}}
             if behind := [each for each in partitions if position[each.key] < each.end]:
                 yield from self._stream(spark, properties, behind, position)
+            else:
+                yield Batch(position)
         except (Py4JJavaError, PySparkException) as error:
             causes = re.findall(r"kafka\.[\w.]*\.(\w+Exception: [^\n]*)", str(error)) or str(error).splitlines()[:1]
             why = re.sub(r"\.( .*)?$", "", without_secrets(causes[-1]))[:200]
@@ -59,6 +58,10 @@ class KafkaFeed(Feed):
                 f"Could not read Kafka at {properties['bootstrap.servers']} ({why}); check that it is up, and the"
                 " source's `topics`, `tls` and login."
             ) from None
+        if lost:
+            raise AcrelakeError(
+                f"Kafka deleted {lost:,} messages unread; refresh more often, or have it keep them longer."
+            )
 
     def _stream(
         self, spark: Any, properties: dict[str, str], partitions: list[Partition], position: dict[str, int]
@@ -137,9 +140,6 @@ def with_kafka(session: Session) -> Any:
 
 
 def _start(partition: Partition, saved: int | None) -> int:
-    if saved is not None and saved < partition.first:
-        lost = partition.first - saved
-        log.warning("Kafka deleted %d messages of %s-%d before they were read", lost, partition.topic, partition.number)
     # Past the end, the log has lost its tail, and new messages will take offsets that were read before.
     return saved if saved is not None and partition.first <= saved <= partition.end else partition.first
 
@@ -148,5 +148,5 @@ def _quoted(text: str) -> str:
     return '"' + re.sub(r'["\\]', r"\\\g<0>", text) + '"'
 
 
-def connect(settings: Kafka, source: str, store: Store) -> Feed:
-    return KafkaFeed(settings, store.session)
+def connect(settings: Kafka, to: Destination) -> Feed:
+    return KafkaFeed(settings, to.store.session)

@@ -12,8 +12,7 @@ from ..conf.errors import AcrelakeError
 from ..conf.secrets import needs
 from ..conf.sources import Kinesis
 from ..storage.session import Session, on_databricks
-from ..storage.store import Store
-from .feeds import BATCH_BYTES, MESSAGES, Batch, Feed, Position
+from .feeds import BATCH_BYTES, MESSAGES, Batch, Destination, Feed, Position
 from .micro_batches import available_now
 
 _ENDED = "ended"
@@ -33,7 +32,7 @@ class KinesisFeed(Feed):
         from botocore.exceptions import BotoCoreError, ClientError
 
         try:
-            patience = Config(connect_timeout=10, retries={"mode": "standard", "max_attempts": 3})
+            patience = Config(connect_timeout=10, retries={"mode": "standard", "total_max_attempts": 3})
             self._client = self._client or boto3.Session().client("kinesis", self._settings.region, config=patience)
             yield from self._batches(self._client, position)
         except (BotoCoreError, ClientError) as error:  # Its text may quote the request's key and signature.
@@ -116,5 +115,5 @@ class ConnectorFeed(Feed):
             yield from (Batch(position, messages) for messages in micro_batches)
 
 
-def connect(settings: Kinesis, source: str, store: Store) -> Feed:
-    return ConnectorFeed(settings, store.session) if on_databricks() else KinesisFeed(settings)
+def connect(settings: Kinesis, to: Destination) -> Feed:
+    return ConnectorFeed(settings, to.store.session) if on_databricks() else KinesisFeed(settings)

@@ -1,7 +1,6 @@
 """MQTT at QoS 1. The broker keeps the position: it sends again whatever this session has not acknowledged."""
 
 import hashlib
-import logging
 import time
 from collections.abc import Generator
 from pathlib import Path
@@ -13,15 +12,13 @@ import polars as pl
 from ..conf.errors import AcrelakeError
 from ..conf.secrets import needs
 from ..conf.sources import Mqtt
-from ..storage.store import Store
-from .feeds import BATCH_BYTES, MESSAGES, Batch, Feed, Position
-
-log = logging.getLogger(__name__)
+from .feeds import BATCH_BYTES, MESSAGES, Batch, Destination, Feed, Position
 
 _ANSWER_S = 10
 _QUIET_S = 0.5  # Nothing says that a broker has no more to send.
 _BATCH_S, _DRAIN_S = 5, 60
 _SMALLEST_WINDOW = 10  # A broker sends at least this many before it waits for acknowledgements.
+_SLOWEST_BACKLOG = 500  # Messages a second. A steady flow of fewer is being published now.
 _WIDEST_WINDOW = 65_535
 _FOR_EVER = 0xFFFFFFFF
 
@@ -98,40 +95,46 @@ class MqttFeed(Feed):
 
     def __init__(self, settings: Mqtt, client_id: str) -> None:
         self._settings, self._client_id = settings, client_id
+        self._session = f"{client_id} at {settings.host}:{settings.port}"
         self._link: Link | None = None
 
     def batches(self, position: Position, scratch: Path) -> Generator[Batch]:
-        here, deadline = {"topics": self._settings.topics}, time.monotonic() + _DRAIN_S
+        here, deadline = {"session": self._session, "topics": self._settings.topics}, time.monotonic() + _DRAIN_S
         try:
-            link = self._linked(position)
+            link, forgotten = self._linked(position)
             if position != here:
                 yield Batch(here)
-            while time.monotonic() < deadline and (taken := self._take(link)):
+            while (started := time.monotonic()) < deadline and (taken := self._take(link)):
+                live = time.monotonic() - started >= _BATCH_S and len(taken) < _SLOWEST_BACKLOG * _BATCH_S
+                last = len(taken) < min(_SMALLEST_WINDOW, self._settings.batch_messages) and link.inbox.empty()
                 rows = [(each.topic, None, str(each.mid), each.payload) for each in taken]
                 yield Batch(here, pl.DataFrame(rows, MESSAGES, orient="row"))
                 for each in taken:
                     link.client.ack(each.mid, each.qos)
-                if len(taken) < min(_SMALLEST_WINDOW, self._settings.batch_messages) and link.inbox.empty():
+                if live or last:
                     break
             if not link.client.is_connected():
                 raise AcrelakeError("The MQTT broker closed the connection; what had not landed will come again.")
         except BaseException:
             self.close()  # What was taken and not acknowledged comes again only on a new connection.
             raise
+        if forgotten:
+            raise AcrelakeError("The MQTT broker lost the session and any messages in it; turn its persistence on.")
 
     def close(self) -> None:
         if self._link:
             self._link.close()
         self._link = None
 
-    def _linked(self, position: Position) -> Link:
-        if not (self._link and self._link.client.is_connected()):
-            self.close()
-            self._link = Link(self._settings, self._client_id)
-            if not self._link.open() and position:
-                log.warning("The MQTT broker lost the session %s, and any messages in it", self._client_id)
-            self._link.subscribe(position.get("topics", []))
-        return self._link
+    def _linked(self, position: Position) -> tuple[Link, bool]:
+        """And whether the broker has forgotten a session that it had."""
+        if self._link and self._link.client.is_connected():
+            return self._link, False
+        self.close()
+        self._link = Link(self._settings, self._client_id)
+        known = self._link.open()
+        self._link.subscribe(position.get("topics", []))
+        return self._link, not known and position.get("session") == self._session
 
     def _take(self, link: Link) -> list[Any]:
         taken, size, deadline = [], 0, time.monotonic() + _BATCH_S
@@ -144,6 +147,8 @@ class MqttFeed(Feed):
         return taken
 
 
-def connect(settings: Mqtt, source: str, store: Store) -> Feed:
-    own = hashlib.sha256(f"{store.location} {source}".encode()).hexdigest()[:15]  # Any broker takes 23 characters.
+def connect(settings: Mqtt, to: Destination) -> Feed:
+    own = hashlib.sha256(f"{to.store.location} {to.source}".encode()).hexdigest()[
+        :15
+    ]  # Any broker takes 23 characters.
     return MqttFeed(settings, settings.client_id or f"acrelake{own}")

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Generator
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +12,7 @@ import pyarrow.parquet as pq
 from ..conf.errors import AcrelakeError
 from ..conf.secrets import needs
 from ..conf.sources import Postgis
-from ..storage.store import Store
-from .feeds import Batch, Extract, Feed, Position
+from .feeds import Batch, Destination, Extract, Feed, Position
 
 _ROWS_AT_A_TIME = 20_000
 _TYPES = {
@@ -29,8 +29,8 @@ _SESSION = "SET TIME ZONE 'UTC'; SET DateStyle = ISO; SET extra_float_digits = 1
 
 
 class PostgisFeed(Feed):
-    def __init__(self, settings: Postgis) -> None:
-        self._settings = settings
+    def __init__(self, settings: Postgis, kind: str | None) -> None:
+        self._settings, self._kind = settings, kind
 
     def batches(self, position: Position, scratch: Path) -> Generator[Batch]:
         psycopg, settings = needs("psycopg", "postgis"), self._settings
@@ -40,7 +40,7 @@ class PostgisFeed(Feed):
             with psycopg.connect(**place, **login, connect_timeout=10, application_name="acrelake") as database:
                 database.read_only, database.isolation_level = True, psycopg.IsolationLevel.REPEATABLE_READ
                 database.execute(_SESSION)
-                batch = _Snapshot(database, settings).since(position, scratch)
+                batch = _Snapshot(database, settings).since(position, scratch, self._kind in (None, "boundary"))
         except psycopg.Error as error:
             raise AcrelakeError(
                 f"Could not read {settings.table or 'the query'} from {settings.database} at {settings.host}"
@@ -68,9 +68,10 @@ class _Snapshot:
             raise AcrelakeError(f"Its geometry columns are {', '.join(drawn) or 'none'}; name one as `geometry`.")
         self._geometry = chosen[0] if chosen else None
         self._shape = sql.SQL("{}::geometry").format(sql.Identifier(chosen[0])) if chosen else sql.NULL
+        self._outline = sql.SQL("hashtextextended({}::text, 0)").format(self._shape)
         self._columns = {name: kind for name, kind in self._columns.items() if name not in drawn}
 
-    def since(self, position: Position, scratch: Path) -> Batch | None:
+    def since(self, position: Position, scratch: Path, may_be_fields: bool) -> Batch | None:
         """A file for each SRID. Each holds the snapshot's number, so that rows which change back are new again."""
         srid = self._sql.SQL("ST_SRID({})").format(self._shape) if self._geometry else self._sql.SQL("0::int")
         summed = "{srid}, count(*), sum(hashtextextended(acrelake_rows::text, 0))::text {rows} GROUP BY 1 ORDER BY 1"
@@ -79,15 +80,27 @@ class _Snapshot:
         if here.items() <= position.items():
             return None
         number, codes = position.get("snapshot", 0) + 1, [code for code, *_ in sums if code is not None] or [0]
+        outlines = self._outlines() if may_be_fields and self._geometry else set()
+        gone = {*position.get("gone", ()), *position.get("outlines", ())} - outlines
+        # Ground that a field has had before is a new revision only if it is dated.
+        back = self._sql.SQL("{} = ANY({})").format(self._outline, sorted(outlines & set(position.get("gone", ()))))
         extracts = []
-        for code in codes if sums else ():
-            where = self._sql.SQL("coalesce({}, {}) = {}").format(srid, codes[0], code)
-            path = scratch / f"snapshot-{number}-srid-{code}.parquet"
-            self._write(path, where, {"acrelake_snapshot": str(number)} | self._described(code))
-            extracts.append(Extract(path))
-        return Batch(here | {"snapshot": number}, extracts=extracts)
+        for code in codes:
+            own = self._sql.SQL("coalesce({}, {}) = {}").format(srid, codes[0], code)
+            for where, date in ((own, None), (own + self._sql.SQL(" AND ") + back, datetime.now(UTC)))[
+                : 1 + bool(outlines)
+            ]:
+                path = scratch / f"snapshot-{number}-srid-{code}{'-restored' * bool(date)}.parquet"
+                if self._write(path, where, {"acrelake_snapshot": path.stem} | self._described(code)):
+                    extracts.append(Extract(path, date))
+        return Batch(here | {"snapshot": number, "outlines": sorted(outlines), "gone": sorted(gone)}, extracts=extracts)
 
-    def _write(self, path: Path, where: Any, metadata: dict[str, str]) -> None:
+    def _outlines(self) -> set[int]:
+        query = "{outline} {rows} WHERE ST_Dimension({shape}) = 2"
+        return {each for (each,) in self._select(query, outline=self._outline, shape=self._shape)}
+
+    def _write(self, path: Path, where: Any, metadata: dict[str, str]) -> bool:
+        """Whether there were any rows."""
         sql, types = self._sql, {name: _TYPES.get(kind, pa.string()) for name, kind in self._columns.items()}
         values = [
             sql.Identifier(name) + sql.SQL("" if kind in _TYPES else "::text") for name, kind in self._columns.items()
@@ -96,12 +109,12 @@ class _Snapshot:
             types[self._geometry] = pa.binary()
             values.append(sql.SQL("ST_AsBinary(ST_CurveToLine({}, 90))").format(self._shape))
         schema = pa.schema(types, metadata)
-        # In an order of their own, so that a snapshot which is taken again after a crash is the same file.
-        query = sql.SQL("SELECT {} {} WHERE {} ORDER BY hashtextextended(acrelake_rows::text, 0)")
+        query = sql.SQL("SELECT {} {} WHERE {}")
         with self._database.cursor("acrelake", binary=True) as cursor, pq.ParquetWriter(path, schema) as file:
             cursor.execute(query.format(sql.SQL(", ").join(values), self._from, where))
             while rows := cursor.fetchmany(_ROWS_AT_A_TIME):
                 file.write_batch(pa.record_batch(list(map(list, zip(*rows, strict=True))), schema))
+        return pq.read_metadata(path).num_rows > 0
 
     def _described(self, srid: int) -> dict[str, str]:
         """An SRID is the database's own number. With none, the CRS is unknown, and the source's `crs` supplies it."""
@@ -128,5 +141,5 @@ class _Snapshot:
         return self._database.execute(self._sql.SQL("SELECT " + text).format(rows=self._from, **parts), binary=True)
 
 
-def connect(settings: Postgis, source: str, store: Store) -> Feed:
-    return PostgisFeed(settings)
+def connect(settings: Postgis, to: Destination) -> Feed:
+    return PostgisFeed(settings, to.kind)

@@ -12,12 +12,13 @@ from threading import Event
 from typing import TYPE_CHECKING, Any
 
 from ..bronze.arrivals import ARRIVALS
+from ..bronze.files import Gatherer
 from ..bronze.listings import Listed, listing
 from ..conf.errors import AcrelakeError
 from ..conf.sources import Folder
 from ..silver import documents
 from ..storage.tables import Among
-from .delivery import Delivery, checked_flags, deliver
+from .delivery import Delivery, Shipment, checked_flags, deliver_each
 from .positions import save
 from .wholeness import waits_for
 
@@ -110,16 +111,17 @@ class LandingFolder:
 
     def _land(self, batch: list[Document], noted: dict[str, dict[str, Any]]) -> Iterator[Delivery]:
         """Halving finds a file that is refused, so that one bad archive holds up no other file."""
-        lake, files, delivery, refusal = self._lake, [each for document in batch for each in document], None, None
+        files, refusal = [each for document in batch for each in document], None
         with tempfile.TemporaryDirectory(prefix="acrelake-") as scratch:
             try:
-                paths = [each.fetched(Path(scratch)) for each in files]
+                fetched = [[each.fetched(Path(scratch)) for each in document] for document in batch]
             except FileNotFoundError:
                 return  # The next look will not list it.
             try:
-                delivery = deliver(lake.store, paths, self._flags, lake.settings.limits, lake.path, lambda: None)
+                shipments = self._shipments(fetched, Path(scratch))
             except (AcrelakeError, PermissionError) as error:
-                refusal = str(error)
+                shipments, refusal = [], str(error)
+            delivery = deliver_each(self._lake.store, shipments, lambda: None) if shipments else None
         if refusal and len(batch) > 1:
             yield from self._land(batch[: len(batch) // 2], noted)
             yield from self._land(batch[len(batch) // 2 :], noted)
@@ -128,11 +130,20 @@ class LandingFolder:
         rows = {each.file.name: self._row(each, refusal) for each in files}
         if news := {name: row for name, row in rows.items() if noted.get(name) != row}:
             self._note(news)
-        if delivery:
+        if refusal:
+            self.refused |= dict.fromkeys(news, refusal)
+        elif delivery:
             self.landed += rows
             yield delivery
-        else:
-            self.refused |= dict.fromkeys(news, refusal or "")
+
+    def _shipments(self, batch: list[list[Path]], scratch: Path) -> list[Shipment]:
+        """One for each document, so that a later file may correct an earlier as if it had come in a later drain."""
+        limits = self._lake.settings.limits
+        gatherer = Gatherer(limits, scratch)
+        found = [gatherer.gather(document) for document in batch]
+        if sum(map(len, found)) > limits.files:
+            raise AcrelakeError(f"It unpacks to over {limits.files:,} files; send it in several parts.")
+        return [Shipment(files, self._flags) for files in found if files]
 
     def _row(self, each: Listed, refusal: str | None) -> dict[str, Any]:
         sizes = {"size_bytes": each.size, "modified_ns": each.modified_ns}

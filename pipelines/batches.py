@@ -7,7 +7,7 @@ from pathlib import Path, PurePosixPath
 
 import polars as pl
 
-from ..bronze.feeds import BATCH_SUFFIX, MESSAGES, Batch, Feed, packed
+from ..bronze.feeds import BATCH_SUFFIX, MESSAGES, Batch, Destination, Feed, packed
 from ..bronze.files import File
 from ..bronze.tables import PAYLOADS
 from ..conf.flags import Flags
@@ -18,8 +18,9 @@ from .delivery import Delivery, Shipment, deliver_each
 from .positions import save, saved
 
 
-def land_batches(store: Store, source: str, feed: Feed, kind: str | None) -> Iterator[tuple[int, Delivery]]:
+def land_batches(feed: Feed, to: Destination) -> Iterator[tuple[int, Delivery]]:
     """Each delivery, after the number of messages in it. The lock is held to land a batch, never to wait for one."""
+    store, source = to.store, to.source
     start = saved(store, source)
     position, landed = start["position"], None
     with (
@@ -34,7 +35,7 @@ def land_batches(store: Store, source: str, feed: Feed, kind: str | None) -> Ite
                 if messages.height:
                     landed = _landed_since(store, source, start["entry"] or 0) if landed is None else landed
                     messages = messages.join(landed, list(MESSAGES), "anti", nulls_equal=True, maintain_order="left")
-                shipments, news = _shipments(batch, messages, Flags(source=source), kind, Path(name)), {}
+                shipments, news = _shipments(batch, messages, Flags(source=source), to.kind, Path(name)), {}
                 if shipments:
                     news = {"entry": audit.last_entry(store)}
                     delivery = deliver_each(store, shipments, lambda: None)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing
@@ -12,7 +11,7 @@ from importlib import import_module
 from threading import Event
 from typing import TYPE_CHECKING
 
-from ..bronze.feeds import Feed
+from ..bronze.feeds import Destination, Feed
 from ..conf.errors import AcrelakeError
 from ..conf.secrets import without_secrets
 from ..conf.sources import Folder, Source
@@ -24,8 +23,6 @@ from .progress import Ran
 
 if TYPE_CHECKING:
     from .lake import Lake
-
-log = logging.getLogger(__name__)
 
 OWN_DRAINS: dict[str, Callable[[Lake], list[Delivery]]] = {}
 """By name, the inboxes that a lake has without naming them in `sources`. They are drained in every round."""
@@ -76,10 +73,11 @@ class Sources:
             folder = self._folders.setdefault(name, LandingFolder(lake, name, source.connection))
             yield from ((0, delivery) for delivery in folder.drain(self._stop))
             return
+        destination = Destination(lake.store, name, kind)
         if name not in self._feeds:
             module = import_module(f"..bronze.{source.type}", __package__)
-            self._feeds[name] = module.connect(source.connection, name, lake.store)
-        yield from land_batches(lake.store, name, self._feeds[name], kind)
+            self._feeds[name] = module.connect(source.connection, destination)
+        yield from land_batches(self._feeds[name], destination)
 
     def _account(self, name: str, deliveries: Iterator[tuple[int, Delivery]]) -> Drained:
         started, messages, readings, problem = time.monotonic(), 0, [], None

@@ -4,11 +4,13 @@ import json
 import logging
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
 from ..conf.errors import AcrelakeError
 from .arrivals import land_arrivals
+from .draining import Sources
 from .graph import STAGES
 from .lake import Lake
 from .runner import Ran
@@ -54,6 +56,7 @@ def parser() -> ArgumentParser:
     bronze.add_argument("--folder", type=Path, required=True)
     bronze.add_argument("--source", required=True)
     bronze.add_argument("--publish-boundaries", action="store_true")
+    task("drain", _drain)
     task("silver", _silver)
     task("gold", _gold)
     task("register", _register).add_argument("--folder", type=Path, required=True)
@@ -80,6 +83,14 @@ def _bronze(lake: Lake, given: Namespace) -> None:
     arrived = land_arrivals(lake, given.folder, given.source, withhold_boundaries=withheld)
     log.info("Files landed: %d", len(arrived.landed))
     _fail_if("could not be landed", arrived.refused)
+
+
+def _drain(lake: Lake, given: Namespace) -> None:
+    """Drain the sources in the settings, and run the stages that are then stale."""
+    with closing(Sources(lake)) as sources:
+        drained = sources.drain()
+    _gold(lake, given)
+    _fail_if("failed", {each.target: f"{each.error}." for each in drained if each.error})
 
 
 def _silver(lake: Lake, given: Namespace) -> None:

@@ -7,7 +7,7 @@ import signal
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
-from threading import Event, current_thread, main_thread
+from threading import Event, Thread, current_thread, main_thread
 from typing import TYPE_CHECKING
 
 from ..conf.errors import AcrelakeError
@@ -90,7 +90,8 @@ def _stopping_on_signals(stop: Event) -> Iterator[None]:
     def ask_to_stop(number: int, frame: object) -> None:
         if stop.is_set():
             raise KeyboardInterrupt
-        stop.set()
+        log.info("Stopping once the work in hand is done")
+        Thread(target=stop.set).start()  # The thread that is interrupted may hold the event's own lock.
 
     numbers = (signal.SIGINT, signal.SIGTERM) if current_thread() is main_thread() else ()
     earlier = {number: signal.signal(number, ask_to_stop) for number in numbers}

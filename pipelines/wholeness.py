@@ -65,7 +65,7 @@ def _is_cut_short(path: Path, size: int, age_s: float) -> bool:
         return not _json_ends(path, head, tail)
     if opening == b"<":
         root = re.search(rb"<([A-Za-z_][^\s/>]*)[^>]*?(/?)>", re.sub(rb"(?s)<!--.*?-->", b"", head))
-        return not root or not (root[2] or b"</" + root[1] in tail)
+        return not root or not (root[2] or re.search(rb"</%b\s*>" % re.escape(root[1]), tail))
     return not size or (age_s < _UNENDED_LINE_S and not tail.endswith((b"\n", b"\r")))
 
 

@@ -9,7 +9,7 @@ from hypothesis import settings
 
 from acrelake import Lake
 
-pytest_plugins = ["servers"]
+pytest_plugins = ["servers", "deere_service"]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")

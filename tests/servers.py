@@ -141,6 +141,7 @@ def kafka(tmp_path_factory):
         controller.quorum.voters=1@127.0.0.1:{controller}
         controller.listener.names=CONTROLLER
         listeners=SASL_PLAINTEXT://127.0.0.1:{port},PLAINTEXT://127.0.0.1:{open_port},CONTROLLER://127.0.0.1:{controller}
+        listener.security.protocol.map=SASL_PLAINTEXT:SASL_PLAINTEXT,PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT
         sasl.enabled.mechanisms=PLAIN
         listener.name.sasl_plaintext.plain.sasl.jaas.config={login}
         log.dirs=data
@@ -159,7 +160,7 @@ def kafka(tmp_path_factory):
 def moto(tmp_path_factory):
     """In a process of its own, since delta-rs holds the interpreter's lock while it waits for an answer."""
     port = free_port()
-    command = [sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", port]
+    command = [sys.executable, Path(__file__).with_name("moto_server.py"), "-H", "127.0.0.1", "-p", port]
     with Server(command, port, tmp_path_factory.mktemp("moto")) as server:
         yield server
 

@@ -17,8 +17,9 @@ def _recognises(name: str, head: bytes) -> bool:
 
 
 def _read(document: Document) -> Iterator[Finding]:
-    """A page of `values`, or one boundary. A source adds `fields`, since a boundary's own name is often a date."""
-    page = json.loads(document.body)
+    """A page, its `values` or one boundary. A source adds `fields`, since a boundary's own name is often a date."""
+    page = json.loads(text_of(document.body))
+    page = {"values": page} if isinstance(page, list) else page
     boundaries, names = page.get("values", [page]), page.get("fields", {})
     outlines = []
     for record, boundary in enumerate(filter(is_in_use, boundaries), 1):

@@ -112,7 +112,8 @@ def _read(
 ) -> Iterator[Finding]:
     """With a `head`, each line is a record. Without, the one line is a document, whose records get spare numbers."""
     try:
-        findings = list(reader.read(Document({_NAME: b"\n".join(lines)}, batch.flags, head, metrics=batch.metrics)))
+        found = reader.read(replace(batch, files={_NAME: b"\n".join(lines)}, start=head))
+        findings = [_renumbered(each, records if head else spare) for each in found]
     except (MemoryError, ImportError):
         raise
     except (Exception, pl.exceptions.PanicException) as error:
@@ -122,17 +123,20 @@ def _read(
         else:
             code = error.code if isinstance(error, UnreadableError) else "UNRECOGNISED_MESSAGE"
             yield Held.one(KIND, records[0], code, f"{str(error)[:200]}: {_shown(lines[0])}")
-        return
-    for finding in findings:
-        if isinstance(finding, Note):
-            yield finding
-        elif finding.rows.height:
-            own = finding.rows["record"]
-            if head is None:
-                numbered = own.replace_strict({number: next(spare) for number in own.unique().sort()})
-            else:
-                numbered = pl.Series(records).gather(own - 1)
-            yield replace(finding, rows=finding.rows.with_columns(record=numbered), file=None)
+    else:
+        yield from findings
+
+
+def _renumbered(finding: Finding, numbers: list[int] | Iterator[int]) -> Finding:
+    """To each line's own number, or to spare ones."""
+    if isinstance(finding, Note) or finding.rows.is_empty():
+        return finding
+    own = finding.rows["record"]
+    if isinstance(numbers, list):
+        records = pl.Series(numbers).gather(own - 1)
+    else:
+        records = own.replace_strict(dict(zip(own.unique().sort(), numbers, strict=False)))
+    return replace(finding, rows=finding.rows.with_columns(record=records), file=None)
 
 
 def _shown(body: bytes) -> str:
