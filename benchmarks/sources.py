@@ -3,6 +3,7 @@
 The servers are the tests' own, so pytest runs this file.
 """
 
+# ruff: noqa: ANN001, ANN201
 import os
 import sys
 import time

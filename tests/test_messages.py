@@ -88,10 +88,11 @@ def test_kinds_may_share_a_topic(read_batch):
     found = read_batch([{"heartbeat": 1}, SAMPLE, event(0), COW, {"member": [COW]}, {"animal": 1, "statistics": 2}])
     assert [found.sound(kind).height for kind in ("measurement", "telemetry", "observation")] == [1, 1, 2]
     assert found.reasons == [["UNRECOGNISED_MESSAGE"], ["INVALID_VALUE"]]
+    assert read_batch([{"heartbeat": 1}, COW], kind="telemetry").reasons == [["UNRECOGNISED_MESSAGE"]] * 2
 
 
 def test_the_brokers_topic_outranks_the_one_in_the_body(read_batch):
-    found = read_batch([SAMPLE], topic=TOPIC.replace("barley-n", "oats"))
+    found = read_batch([json.dumps(SAMPLE, indent=1).encode()], topic=TOPIC.replace("barley-n", "oats"))
     assert found.sound("measurement")["experiment_id"].to_list() == ["oats"]
 
 

@@ -95,6 +95,7 @@ def api(deere, tmp_path):
     return Api(lake_with(tmp_path / "lake", deere={"deere": deere.source}).settings.sources["deere"].deere)
 
 
+@pytest.mark.slow
 def test_recorded_pages_are_followed_as_given(deere, real, tmp_path):
     replies = {path.stem: json.loads(path.read_text()) for path in (real / "api-deere").iterdir()}
     deere.pages = {
@@ -123,6 +124,7 @@ def test_it_waits_as_told_renews_a_spent_token_and_leaves_a_dead_service_alone(d
         assert len(deere.asked) == len(faults)
 
 
+@pytest.mark.slow
 def test_the_token_goes_to_no_other_host(deere, tmp_path):
     lake, other = (
         lake_with(tmp_path / "lake", deere={"deere": deere.source}),
@@ -135,6 +137,7 @@ def test_the_token_goes_to_no_other_host(deere, tmp_path):
     assert deere.asked == ["/organizations"] * 2
 
 
+@pytest.mark.slow
 def test_one_refusal_holds_up_no_other_organization_and_a_new_token_starts_afresh(deere, tmp_path, monkeypatch):
     lake = lake_with(tmp_path / "lake", deere={"deere": deere.source | {"organizations": [2, 1]}})
     assert "refused the organization 2 (status 403)" in drain(lake)[0]

@@ -69,6 +69,7 @@ def test_a_wrong_source_is_named_without_repeating_it(source, told):
     assert SECRET not in str(refusal.value)
 
 
+@pytest.mark.slow
 def test_a_source_that_fails_holds_up_no_other_and_status_tells_of_each(tmp_path, drop, monkeypatch):
     monkeypatch.setitem(sys.modules, "paho.mqtt.client", None)
     (drop / "a.jsonl").write_bytes(LINES)
@@ -117,6 +118,7 @@ def test_a_file_whose_upload_has_stalled_waits(tmp_path, drop, name, whole):
     assert (drain(lake), lake.status().sources[0].waiting) == (["landed 1 document"], [])
 
 
+@pytest.mark.slow
 def test_a_file_that_stays_cut_short_lands_in_the_end_and_a_draft_never(tmp_path, drop, monkeypatch):
     lake = lake_with(tmp_path / "lake", a=watching(drop))
     (drop / "a.jsonl").write_bytes(LINES[:-9])

@@ -6,6 +6,7 @@ from datetime import timedelta
 
 import pytest
 from making import NOON, F, event, rows, write_fields
+from py4j.java_gateway import JavaMember
 from servers import SECRET, aws_at, eventually, free_port
 from sourcing import (
     PASSWORD,
@@ -168,8 +169,11 @@ def test_kafka_says_once_what_it_deleted_unread(kafka, spark, tmp_path):
     admin.createTopics([client.clients.admin.NewTopic("brief", {0: [1]})]).all().get()
     assert drain(lake) == []
     produce(kafka, lake, fixes(range(5)), "brief")
-    cut = {client.common.TopicPartition("brief", 0): client.clients.admin.RecordsToDelete.beforeOffset(3)}
-    admin.deleteRecords(cut).all().get()
+    # py4j finds the instance method of this name, and not the static one.
+    before = JavaMember(
+        "beforeOffset", admin, "z:org.apache.kafka.clients.admin.RecordsToDelete", admin._gateway_client
+    )
+    admin.deleteRecords({client.common.TopicPartition("brief", 0): before(3)}).all().get()
     admin.close()
     assert "Kafka deleted 3 messages unread" in drain(lake)[0]
     assert (drain(lake), landed(lake)["position"].to_list()) == ([], ["3", "4"])

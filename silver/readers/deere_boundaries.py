@@ -18,15 +18,17 @@ def _recognises(name: str, head: bytes) -> bool:
 
 def _read(document: Document) -> Iterator[Finding]:
     """A page, its `values` or one boundary. A source adds `fields`, since a boundary's own name is often a date."""
-    page = json.loads(text_of(document.body))
-    page = {"values": page} if isinstance(page, list) else page
+    from shapely.errors import ShapelyError
+
+    top = json.loads(text_of(document.body))
+    page: dict[str, Any] = {"values": top} if isinstance(top, list) else top
     boundaries, names = page.get("values", [page]), page.get("fields", {})
     outlines = []
     for record, boundary in enumerate(filter(is_in_use, boundaries), 1):
         field = field_id(boundary)
         try:
             geometry = _outline(boundary["multipolygons"])
-        except (KeyError, TypeError, ValueError):
+        except (KeyError, TypeError, ValueError, ShapelyError):
             yield Held.one("boundary", record, "INVALID_GEOMETRY", f"{field}: its rings do not make a polygon")
             continue
         outlines.append((record, geometry, field, names.get(field) or boundary.get("name")))

@@ -51,8 +51,9 @@ def read(batch: Document, reader_for: ReaderFor) -> Iterator[Finding]:
             if members is not None:
                 if topic.lstrip("/").startswith(_EXPERIMENT_TOPIC):  # The broker vouches for it, unlike for the body.
                     line = msgspec.json.encode(members := members | {"topic": msgspec.Raw(msgspec.json.encode(topic))})
+                    line = line.translate(_ON_ONE_LINE)
                 if (shape := (*members, bytes(members.get("topic", b""))[:12].hex())) not in readers:
-                    readers[shape] = reader = reader_for(_NAME, line, batch.flags.kind)
+                    readers[shape] = reader = _taking(line, reader_for(_NAME, line, batch.flags.kind))
                     if reader:
                         groups[reader].samples.append(line)
                 reader = readers[shape]
@@ -74,6 +75,11 @@ def read(batch: Document, reader_for: ReaderFor) -> Iterator[Finding]:
         yield Note(f"{batch.name}: {empty:,} of its messages are empty")
 
 
+def _taking(line: bytes, reader: Reader | None) -> Reader | None:
+    """A kind's last reader is offered whatever the others do not recognise, even if it reads only sheets."""
+    return reader if reader and (reader.recognises(_NAME, line) or reader.takes_parts(line + b"\n")) else None
+
+
 def _objects(body: bytes) -> Iterator[tuple[bytes, Object | None]]:
     """Each record of a message as one line, with its members unless it is no JSON object."""
     try:
@@ -86,9 +92,9 @@ def _objects(body: bytes) -> Iterator[tuple[bytes, Object | None]]:
         if len(arrays) != 1 or not {"event_at", "sample", "statistics"}.isdisjoint(top):
             yield body.translate(_ON_ONE_LINE), top
             return
-        top = _JSON.decode(arrays[0])
-    for element in top:
-        yield _alone(bytes(element))
+        yield from _objects(arrays[0])
+    else:
+        yield from (_alone(bytes(element)) for element in top)
 
 
 def _untidy(body: bytes) -> Iterator[tuple[bytes, Object | None]]:
