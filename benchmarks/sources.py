@@ -12,7 +12,7 @@ import pytest
 
 if __name__ == "__main__":
     os.environ["RECORDS"] = sys.argv[1] if sys.argv[1:] else "100000"
-    sys.exit(pytest.main([__file__, "-qs", *sys.argv[2:]]))
+    sys.exit(pytest.main([__file__, "-qs", "--disable-warnings", *sys.argv[2:]]))
 
 from deere_service import boundary, page
 from making import F, event
