@@ -74,6 +74,7 @@ targets:
             service_principal_name: ${var.pipeline}
         telemetry: *as_pipeline
         boundaries: *as_pipeline
+        sources: *as_pipeline
         register: *as_pipeline
         experiments: *as_pipeline
         maintenance: *as_pipeline

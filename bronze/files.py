@@ -70,9 +70,9 @@ class Gatherer:
         if folder.resolve() in (self._lake, *above):
             return
         for path in sorted(folder.iterdir()):
-            if path.is_dir() and not _is_litter(path.name):
+            if path.is_dir() and not is_litter(path.name):
                 yield from self._walk(path, (*above, folder.resolve()))
-            elif path.is_file() and not _is_litter(path.name):
+            elif path.is_file() and not is_litter(path.name):
                 yield path
 
     def _download(self, url: str) -> File:
@@ -121,7 +121,7 @@ class Gatherer:
                     raise AcrelakeError(f"{file.name} holds a path that leads out of it ({inner}); zip it anew.")
                 if entry.flag_bits & 1:
                     raise AcrelakeError(f"{file.name} needs a password; unpack it yourself.")
-                if not any(_is_litter(part) for part in inner.parts):
+                if not any(is_litter(part) for part in inner.parts):
                     with archive.open(entry) as stream:
                         members.append(File(file.place / inner, f"{file.name}/{inner}", self._copy(stream, file.name)))
             return members
@@ -145,5 +145,5 @@ class Gatherer:
             )
 
 
-def _is_litter(name: str) -> bool:
+def is_litter(name: str) -> bool:
     return name.startswith((".", "~$")) or name.lower() in _LITTER

@@ -125,11 +125,11 @@ class Boundaries:
         date = checked_flags({"effective_from": effective_from}).effective_from or datetime.now(UTC)
         store = self._lake.opened()
         with store.writing():
-            self._lake.refresh()
+            self._lake.refresh(drain=False)
             standing = self.show(zone_id).filter(pl.col("effective_from") <= date)
             if standing.is_empty() or standing["retired"][-1]:
                 raise AcrelakeError(
                     f"{zone_id} is not in use on {date:%Y-%m-%d}; `acrelake boundaries show` gives its dates."
                 )
             audit.record(store, "retire", {"zone_id": zone_id, "effective_from": date.isoformat()})
-            self._lake.refresh()
+            self._lake.refresh(drain=False)

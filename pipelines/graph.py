@@ -3,7 +3,7 @@
 import polars as pl
 
 from ..bronze.arrivals import ARRIVALS
-from ..bronze.tables import PAYLOADS
+from ..bronze.tables import PAYLOADS, SOURCES
 from ..gold.platform_tables import DEVICE_HEALTH, EXPERIMENT_ACTIVITY, EXPERIMENT_COMPARISON
 from ..gold.tables import ACREAGE, OPERATIONS
 from ..gold.weather import HOURLY, OPERATION_WEATHER
@@ -69,7 +69,7 @@ SETTLING = [
 ]
 """The stages that decide what becomes of a record."""
 
-_LEDGERS = (ARRIVALS, PAYLOADS, AUDIT, CHANGES, RUNS, HOURLY)
+_LEDGERS = (ARRIVALS, PAYLOADS, SOURCES, AUDIT, CHANGES, RUNS, HOURLY)
 _RESEARCH = (SET_ASIDE, FROZEN, EXPERIMENT_ACTIVITY, EXPERIMENT_COMPARISON)
 
 RELATIONS: tuple[Table | View, ...] = tuple(

@@ -42,7 +42,7 @@ class Quarantine:
         """Read their documents again from Bronze, with today's readers and any flags that `Lake.ingest` takes."""
         given, store = checked_flags(flags), self._lake.opened()
         with store.writing():
-            self._lake.refresh()
+            self._lake.refresh(drain=False)
             numbers = set(self._held("DISTINCT reading", reason, file)["reading"])
             if numbers:
                 again = [
@@ -50,14 +50,14 @@ class Quarantine:
                     for each in readings.numbered(store, numbers)
                 ]
                 readings.record(store, "replay", again)
-                self._lake.refresh()
+                self._lake.refresh(drain=False)
             return account_for(store, numbers)
 
     def discard(self, reason: str | None = None, file: str | None = None) -> int:
         """Give them up, and return how many. They stay in Bronze, and a boundary that arrives later leaves them be."""
         store = self._lake.opened()
         with store.writing():
-            self._lake.refresh()
+            self._lake.refresh(drain=False)
             # Runs of consecutive records keep the ledger entry small. It names records, not a rule, so that a rebuild
             # discards the same ones.
             held = self._held("reading, kind, record", reason, file).sort(pl.all())
@@ -68,7 +68,7 @@ class Quarantine:
                 delivered = {each.reading: each.delivery_id for each in readings.numbered(store, set(held["reading"]))}
                 records = [each | {"delivery_id": delivered[each["reading"]]} for each in chosen]
                 audit.record(store, "discard", {"reason": _code(reason), "file": file, "records": records})
-                self._lake.refresh()
+                self._lake.refresh(drain=False)
             return held.height
 
     def _held(self, columns: str, reason: str | None, file: str | None, ending: str = "") -> pl.DataFrame:

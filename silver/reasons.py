@@ -42,6 +42,7 @@ ADVICE = {
     "UNPUBLISHED_BOUNDARY": "it came from a device; to publish it, ingest the file or put it in the boundaries volume",
     "UNSUPPORTED_DURATION": "ICAR statistics last PT1H, and an export's readings an hour at most",
     "UNSUPPORTED_METRIC": "add the metric to the `metrics` settings, and these commit by themselves",
+    "UNRECOGNISED_MESSAGE": "no reader knows its keys; mend the sender, or give its source a `kind`",
     "UNRECOGNISED_FILE": "it stays in Bronze; `quarantine replay` reads it with --as, --mapping or a plug-in reader",
 }
 

@@ -23,7 +23,7 @@ from acrelake.storage.tables import Table, View
 pytestmark = pytest.mark.slow
 
 ODD = "x'; DROP TABLE y; -- ${env:HOME} \\"
-JOBS = ["setup", "boundaries+telemetry", "register", "experiments", "maintenance", "experiments"]
+JOBS = ["setup", "boundaries+telemetry", "sources", "register", "experiments", "maintenance", "experiments"]
 TABLES = [each for each in RELATIONS if isinstance(each, Table)]
 
 
@@ -86,6 +86,7 @@ def test_every_task_runs_from_the_wheel_and_only_stale_experiments_fan_out(deplo
     assert deployed.ran == [
         ["setup"],
         ["bronze", "bronze", "silver", "silver", "gold", "gold"],
+        ["drain"],
         ["register"],
         ["list", "experiment trial"],
         ["maintain"],

@@ -10,7 +10,7 @@ import pytest
 from making import NOON, F, a_pass, rows, write_fields, write_lines
 
 from acrelake import AcrelakeError, Lake
-from acrelake.bronze import open_meteo
+from acrelake.bronze import open_meteo, patience
 from acrelake.conf.weather import WeatherSettings
 
 DAY = date(2025, 5, 14)
@@ -109,7 +109,7 @@ def test_weather_is_off_until_configured_never_blocks_acreage_and_fills_in_later
     assert ([ran for ran in delivery.runs if ran.error], lake.status().stale) == ([], ["gold.operation_weather"])
     assert rows(lake, "SELECT count(covered_m2) FROM gold.acreage") == [(2,)]
 
-    open_meteo.breaker.cache_clear()
+    patience.breaker.cache_clear()
     lake.refresh()
     weather = (
         "SELECT hours, temperature_c, precipitation_mm, wind_m_s, wind_from_deg FROM gold.operation_weather ORDER BY 1"

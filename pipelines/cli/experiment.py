@@ -75,7 +75,7 @@ def run(
 ) -> None:
     """Run these experiments and no others, once the tables that they read are up to date."""
     opened = open_lake(context, lake)
-    runs = opened.experiments.run(*ids, if_stale=if_stale) if ids else opened.refresh()
+    runs = opened.experiments.run(*ids, if_stale=if_stale) if ids else opened.refresh(drain=False)
     for ran in runs:
         if not ran.error:
             say(f"{ran.target} ran in {ran.seconds:.1f} s: {ran.reason}")

@@ -58,6 +58,8 @@ def _print_status(found: Status) -> None:
             name = f"{each.target} (experiment {each.experiment_id})" if each.experiment_id else each.target
             say(f"{name} is stale: {'; '.join(each.reasons)}")
     say("`acrelake refresh` runs them" if found.stale else "Everything is fresh")
+    for source in found.sources:
+        say(str(source))
     say("In quarantine:" if found.quarantine else "Nothing is in quarantine")
     print_holds(found.quarantine)
     for barn in found.quiet_barns:

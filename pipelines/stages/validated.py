@@ -10,12 +10,11 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from ...bronze.tables import PAYLOADS
-from ...conf.flags import Flags
 from ...registry import audit, readings
 from ...registry.readings import LandedFile, Reading
 from ...silver import contracts
 from ...silver.parcels import Parcel, ParcelReader
-from ...silver.readers import reader_for
+from ...silver.readers import known_kind, reader_for
 from ...silver.records import HEAD_BYTES
 from ...silver.tables import VALIDATED
 from ...storage.frames import to_spark
@@ -57,7 +56,9 @@ def _parcels(work: Work, reading: Reading, discards: list[audit.Entry]) -> Itera
         if (each["reading"], each["delivery_id"]) == (reading.reading, reading.delivery_id):
             discarded[each["kind"]] += each["runs"]
     source = work.settings.sources.get(reading.flags.source or "")
-    flags = reading.flags.over(Flags(**dict(source))) if source else reading.flags
+    flags = reading.flags.over(source.flags) if source else reading.flags
+    if flags.kind and not reading.flags.kind:
+        flags = flags.model_copy(update={"kind": known_kind(flags.kind)})
     whole = Parcel(reading.model_copy(update={"flags": flags}), dict(discarded))
     main = reading.files[0]
     if len(reading.files) == 1 and len(main.parts) > 1:

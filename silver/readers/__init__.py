@@ -6,11 +6,13 @@ from ...conf.errors import AcrelakeError
 from ..records import Document, Finding, Note, Reader, UnreadableError
 from ..references import REFERENCES
 from . import (
+    deere_boundaries,
     geoparquet,
     herd_sheets,
     icar,
     isoxml,
     json_telemetry,
+    messages,
     plugins,
     references,
     sensor_messages,
@@ -25,6 +27,7 @@ READERS = [
     icar.READER,
     sensor_messages.READER,
     json_telemetry.READER,
+    deere_boundaries.READER,
     geoparquet.READER,
     vector.READER,
     work_sheets.SWATH_READER,
@@ -49,6 +52,8 @@ def known_kind(kind: str) -> str:
 
 def reader_for(name: str, head: bytes, kind: str | None) -> Reader | None:
     """With a kind, its last reader gets whatever none of its readers recognises."""
+    if messages.is_batch(name, head):  # Whatever the kind, which is that of the messages in it.
+        return Reader((), messages.is_batch, lambda batch: messages.read(batch, reader_for))
     able = [reader for reader in READERS if kind is None or kind in reader.kinds]
     if reader := next((reader for reader in able if reader.recognises(name, head)), None):
         return reader
