@@ -8,6 +8,7 @@ from ..silver.herd.tables import KIND, NAMESAKES, OBSERVATIONS, RESUBMISSIONS, S
 from ..silver.references import REFERENCES
 from ..silver.references.declaration import REFERENCE_ROWS
 from ..silver.references.herd import ANIMALS, ASSIGNMENTS, LOCATIONS
+from ..silver.remarks import tables as remarks
 from ..silver.tables import VALIDATED
 from .stage import Stage
 
@@ -44,6 +45,8 @@ HERD_STAGES = (
         inputs=[Input(ANIMAL_DAYS), Input(SENSOR_DAYS), Input(ANIMALS.table), Input(NAMESAKES)],
         settings=["herd.alerts"],
     ),
+    Stage(remarks.REMARK_RECORDS, "remarks", inputs=[Input(VALIDATED, pl.col("kind") == remarks.KIND)]),
 )
 
-REFERENCE_TABLES = tuple(each.table for each in REFERENCES)
+HERD_RELATIONS = (*(each.table for each in REFERENCES), remarks.REMARKS)
+"""Those that users can query besides the stages' own tables."""

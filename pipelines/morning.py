@@ -9,10 +9,15 @@ from ..conf.errors import AcrelakeError
 from ..conf.settings import Settings
 from ..gold.herd.tables import ALERTS, ANIMAL_DAYS, HERD_DAYS
 from ..silver.herd.namesakes import told_apart, with_entry
+from ..silver.herd.official_ids import IS_OFFICIAL
 from ..silver.herd.tables import NAMESAKES
 from ..silver.references.herd import ANIMALS
+from ..silver.remarks.settling import with_known_ids
+from ..silver.remarks.tables import REMARK_RECORDS, REMARKS
 from ..storage.store import Store
 from ..storage.tables import Among
+
+_REMARKS_FROM, _REMARKS_UNTIL = timedelta(days=-14), timedelta(days=3)
 
 
 @dataclass(frozen=True)
@@ -34,12 +39,14 @@ class MorningList:
     day: date | None
     """None for a lake with no herd."""
     alerts: pl.DataFrame
-    """The day's rows of `gold.alerts` with each animal's `name`, highest score first."""
+    """The day's rows of `gold.alerts` with each animal's `name` and newest `remark`, highest score first."""
     animals: int
     """How many have a graded day."""
     without_baseline: int
     """How many of those cannot be compared with their own normal yet."""
     quiet: list[QuietBarn]
+    remarks: pl.DataFrame
+    """Rows of `silver.remarks` about the alerted animals, from 14 days before the day to 2 after, newest first."""
 
 
 def quiet_barns(store: Store, settings: Settings, now: datetime | None = None) -> list[QuietBarn]:
@@ -56,19 +63,47 @@ def quiet_barns(store: Store, settings: Settings, now: datetime | None = None) -
     return [QuietBarn(*row) for row in barns.sort("location_id").rows()]
 
 
-def morning_list(store: Store, settings: Settings, day: date | str | None = None) -> MorningList:
-    """For a farm day; by default the newest on which most animals are Verified, so not one that has just begun."""
-    day = _newest_day(store) if day is None else _as_date(day)
+def morning_list(
+    store: Store, settings: Settings, day: date | str | None = None, location: str | None = None
+) -> MorningList:
+    """For a farm day; by default the newest on which most animals are Verified, so not one that has just begun.
+
+    With a `location`, it is as if the lake had no other.
+    """
+    here = pl.lit(True) if location is None else pl.col("location_id") == location
+    day = _newest_day(store.rows(HERD_DAYS).filter(here)) if day is None else _as_date(day)
     scope = Among("day", [day] if day else [])
-    judged = store.rows(ANIMAL_DAYS, scope).group_by("animal_id").agg(new=pl.col("z_score").is_null().all())
-    animals = told_apart(store.rows(ANIMALS.table), store.rows(NAMESAKES))
-    alerts = with_entry(store.rows(ALERTS, scope), animals, "name")
+    judged = (
+        store.rows(ANIMAL_DAYS, scope).filter(here).group_by("animal_id").agg(new=pl.col("z_score").is_null().all())
+    )
+    namesakes = store.rows(NAMESAKES)
+    alerts = with_entry(
+        store.rows(ALERTS, scope).filter(here), told_apart(store.rows(ANIMALS.table), namesakes), "name"
+    )
+    remarks = _remarks_beside(alerts, store, namesakes).filter(here)
+    newest = remarks.group_by("animal_id").agg(remark=pl.first("note"))
+    alerts = alerts.join(newest, on="animal_id", how="left")
     ranked = alerts.sort("score", "animal_id", "rule", descending=[True, False, False])
-    return MorningList(day, ranked, judged.height, int(judged["new"].sum()), quiet_barns(store, settings))
+    quiet = [barn for barn in quiet_barns(store, settings) if location in (None, barn.location_id)]
+    return MorningList(day, ranked, judged.height, int(judged["new"].sum()), quiet, remarks)
 
 
-def _newest_day(store: Store) -> date | None:
-    days = store.rows(HERD_DAYS).group_by("day").agg(whole=2 * pl.sum("verified_animals") >= pl.sum("animals"))
+def _remarks_beside(alerts: pl.DataFrame, store: Store, namesakes: pl.DataFrame) -> pl.DataFrame:
+    shown = [column.name for column in REMARKS.columns]
+    if alerts.is_empty() or not store.has(REMARK_RECORDS):
+        return REMARK_RECORDS.of([]).select(shown)
+    first, last = (alerts["day"][0] + offset for offset in (_REMARKS_FROM, _REMARKS_UNTIL))
+    period = f"event_at >= CAST('{first}T00:00:00Z' AS TIMESTAMP) AND event_at < CAST('{last}T00:00:00Z' AS TIMESTAMP)"
+    recent = REMARK_RECORDS.conform(store.sql(f"SELECT * FROM silver.remarks WHERE {period}", [REMARKS]))
+    listed = alerts.select("animal_id", listed_at="location_id").unique("animal_id")
+    # A neighbour's cow may have her number and no sensor, and so be no namesake.
+    hers = (pl.col("location_id") == pl.col("listed_at")).fill_null(True) | IS_OFFICIAL
+    about = with_known_ids(recent, namesakes).join(listed, on="animal_id").filter(hers)
+    return about.select(shown).sort("event_at", "source_id", descending=True)
+
+
+def _newest_day(herd_days: pl.DataFrame) -> date | None:
+    days = herd_days.group_by("day").agg(whole=2 * pl.sum("verified_animals") >= pl.sum("animals"))
     newest = pl.col("day").max()
     return days.select(
         pl.when(pl.col("whole").sort_by("day").last() | (pl.len() == 1))

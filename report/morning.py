@@ -5,6 +5,8 @@ from dataclasses import dataclass
 import polars as pl
 
 LISTED = 20  # Nobody walks a longer list.
+TREND_DAYS = 21
+_REMARKS_SHOWN = 3
 _FEVER_OVER_HERD = 3.0
 _WORDS = {
     "HeatSignature": "is likely in heat",
@@ -54,3 +56,13 @@ def in_words(alerts: pl.DataFrame, *, everything: bool = False) -> Wording:
         for chosen in (~silent, silent)
     )
     return Wording(herd, look_at, not_watched)
+
+
+def remark_lines(remarks: pl.DataFrame, animal_id: str) -> list[str]:
+    """Her newest few, each on one line."""
+    hers, lines = remarks.filter(animal_id=animal_id), []
+    for at, who, note in hers.select("event_at", "responsible", "note").head(_REMARKS_SHOWN).rows():
+        lines.append(f"{at:%Y-%m-%d %H:%M} UTC{f', {who}' if who else ''}: {' '.join(note.split())}")
+    if (more := hers.height - len(lines)) > 0:
+        lines.append(f"and {more:,} more in silver.remarks")
+    return lines

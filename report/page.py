@@ -21,7 +21,7 @@ from ..storage.tables import Among
 from . import ground, trends
 from .exports import publishing
 from .field_map import COLOURS, field_map, on_map
-from .morning import LISTED, in_words
+from .morning import LISTED, TREND_DAYS, in_words, remark_lines
 from .plain import as_plain, cell
 
 if TYPE_CHECKING:
@@ -119,7 +119,8 @@ def _herd(lake: Lake, plots: dict[str, Any]) -> dict[str, Any] | None:
         return None
     words = in_words(morning.alerts)
     cows = pl.concat([words.look_at.head(LISTED), words.not_watched.head(LISTED)]).with_row_index("plot").to_dicts()
-    days = lake.store.rows(ANIMAL_DAYS, Among("day", [morning.day - timedelta(ago) for ago in range(trends.DAYS)]))
+    cows = [cow | {"remarks": remark_lines(morning.remarks, cow["animal_id"])} for cow in cows]
+    days = lake.store.rows(ANIMAL_DAYS, Among("day", [morning.day - timedelta(ago) for ago in range(TREND_DAYS)]))
     plots |= {f"cow {cow['plot']}": trends.trend(days.filter(animal_id=cow["animal_id"]), cow["rules"]) for cow in cows}
     unlisted = words.look_at.height + words.not_watched.height - len(cows)
     return {"morning": morning, "lines": [*map(str, morning.quiet), *words.herd], "cows": cows, "unlisted": unlisted}

@@ -6,7 +6,6 @@ import polars as pl
 from bokeh.models import ColumnDataSource, DatetimeTickFormatter, HoverTool
 from bokeh.plotting import figure
 
-DAYS = 21
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7")
 _BY_RULE = {
     "HeatSignature": ("StepCount", "RuminationTime"),

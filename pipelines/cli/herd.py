@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from ...report.morning import LISTED, in_words
+from ...report.morning import LISTED, in_words, remark_lines
 from ..morning import MorningList
 from .app import LakePath, open_lake
 from .output import Format, FormatOption, counted, print_rows, say
@@ -45,8 +45,10 @@ def print_morning(morning: MorningList, *, everything: bool = False) -> None:
     for heading, animals in (("Look at:", words.look_at), ("Not watched:", words.not_watched)):
         if animals.height:
             say(heading)
-        for place, (who, finding) in enumerate(animals.select("who", "finding").rows()[:limit], start=1):
-            say(f"{place:>3}. {who} {finding}")
+        for place, animal in enumerate(animals[:limit].to_dicts(), start=1):
+            say(f"{place:>3}. {animal['who']} {animal['finding']}")
+            for line in remark_lines(morning.remarks, animal["animal_id"]):
+                say(f"       {line}")
         if limit and animals.height > limit:
             say(f"     and {animals.height - limit:,} more; --all lists them")
     if morning.alerts.is_empty():

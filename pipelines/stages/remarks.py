@@ -1,0 +1,21 @@
+"""`silver.remark_records`, for the shards that changed. People type remarks, so the driver can hold a shard."""
+
+from collections.abc import Iterator
+
+import polars as pl
+
+from ...registry import changes
+from ...silver.remarks.settling import settle
+from ...silver.remarks.tables import KIND, REMARK_RECORDS
+from ...silver.tables import VALIDATED
+from ...silver.validation import unpack
+from ...storage.tables import Among
+from ..stage import Output, Work
+
+
+def build(work: Work) -> Iterator[Output]:
+    pieces = changes.slices(work.store, VALIDATED).filter(kind=KIND) if work.rebuild else work.changed(VALIDATED)
+    shards = set(pieces["shard"])
+    bodies = work.store.rows(VALIDATED, Among("shard", shards), ["body"])["body"]
+    rows: pl.DataFrame = settle(unpack(bodies)) if len(bodies) else REMARK_RECORDS.of([])
+    yield Output(REMARK_RECORDS, rows, work.scope("shard", shards))

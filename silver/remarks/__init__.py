@@ -1,0 +1,1 @@
+"""What people write about an animal: ICAR's remark events."""

@@ -1,0 +1,74 @@
+"""Remarks, checked, and packed so that those with one identity meet."""
+
+import zlib
+from collections.abc import Iterator
+from dataclasses import replace
+
+import polars as pl
+
+from ...conf.settings import Settings
+from ..herd.checking import _as_its_senders
+from ..records import Context, Kind, Piece
+from ..rules import Rule, given, keep_given, quoting, sort_out, typed
+from ..times import time_rules, with_utc
+from .tables import KIND, NO_SCHEME
+
+RESOURCE_TYPE = "icarRemarkEventResource"
+NOTE_CHARACTERS = 4_000
+_NAME_CHARACTERS = 500
+_IDENTITY = {"source": "meta.source", "source_id": "meta.sourceId"}
+_NAMES = (*_IDENTITY, "location_id", "animal.id", "animal.scheme", "responsible")
+_SHARDS = 32
+
+
+def check(rows: pl.DataFrame, context: Context) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """Columns are text. But for `source`, `source_id` and `location_id`, they have ICAR's names, as `animal.id` does."""
+    zone = context.flags.timezone
+    rows = rows.with_columns(typed(rows, name, pl.String()) for name in (*_NAMES, "note"))
+    rows = keep_given(rows, ["animal.id", "note", "eventDateTime", "meta.isDeleted", "resourceType"])
+    rows = with_utc(rows.with_columns(typed(rows, "meta.isDeleted", pl.Boolean())), "eventDateTime", zone)
+    is_deleted = pl.col("meta.isDeleted").fill_null(False)
+    of_notes = [
+        *context.contracts[KIND].rules,
+        *time_rules("eventDateTime", zone, context.arrival(rows), context.settings.clock),
+    ]
+    rules = [replace(rule, broken=rule.broken & ~is_deleted) for rule in of_notes] + _resource_rules()
+    rows, mismatches = _as_its_senders(rows, context.flags, is_icar=True)
+    sound, held = sort_out(rows, rules + mismatches)
+    return sound.select(
+        "record",
+        "note",
+        "responsible",
+        *_IDENTITY,
+        "location_id",
+        animal_id="animal.id",
+        animal_scheme=pl.col("animal.scheme").replace(NO_SCHEME, None),
+        event_at="eventDateTime",
+        is_deleted=is_deleted,
+    ), held
+
+
+def _resource_rules() -> list[Rule]:
+    longest = dict.fromkeys(_NAMES, _NAME_CHARACTERS) | {"note": NOTE_CHARACTERS}
+    no_flag = pl.col("meta.isDeleted").is_null() & given("meta.isDeleted").is_not_null()
+    return [
+        *(
+            Rule("MISSING_FIELD", pl.col(own).is_null(), pl.lit(f"{name} is missing"))
+            for own, name in _IDENTITY.items()
+        ),
+        *(
+            Rule("INVALID_VALUE", pl.col(name).str.len_chars() > most, pl.lit(f"{name} is over {most:,} characters"))
+            for name, most in longest.items()
+        ),
+        Rule("INVALID_VALUE", no_flag, quoting("meta.isDeleted", "is not true or false")),
+        Rule("INVALID_VALUE", pl.col("resourceType") != RESOURCE_TYPE, quoting("resourceType", "is not a remark")),
+    ]
+
+
+def pieces(remarks: pl.DataFrame, settings: Settings) -> Iterator[Piece]:
+    shards = pl.Series("shard", [f"remarks/{zlib.crc32(each.encode()) % _SHARDS:02}" for each in remarks["source_id"]])
+    for (shard,), piece in remarks.with_columns(shards).partition_by("shard", as_dict=True).items():
+        yield Piece(str(shard), piece, piece.height)
+
+
+REMARK = Kind(check, pieces)

@@ -1,0 +1,52 @@
+"""Which remarks stand, and which animal each is about."""
+
+import polars as pl
+
+from .tables import CONTENT, IDENTITY
+
+_IDENTITY = [column.name for column in IDENTITY]
+_DELETED, _PLACE = pl.col("is_deleted"), pl.col("location_id")
+CONTESTED = pl.struct(*_IDENTITY, _DELETED, pl.when(_DELETED).then(_PLACE))
+"""Of remarks that agree on this, the first stands."""
+CONTENT_OF = pl.when(~_DELETED).then(pl.struct(column.name for column in CONTENT))
+"""A later one is a duplicate if it also agrees on this."""
+
+
+def settle(remarks: pl.DataFrame) -> pl.DataFrame:
+    """The first to arrive stands, unless it is retracted. The same content again is a duplicate; other content is held.
+
+    A retraction that names a location withdraws nothing at another.
+    """
+    first = CONTESTED.is_first_distinct()
+    conflicts = ~first & pl.struct(key=CONTESTED, content=CONTENT_OF).is_first_distinct()
+    state = (
+        pl.when("discarded").then(pl.lit("discarded"))
+        .when(first).then(pl.lit("committed"))
+        .when(conflicts).then(pl.lit("held"))
+        .otherwise(pl.lit("duplicate"))
+    )  # fmt: skip
+    retracts = _DELETED & ~pl.col("discarded")
+    retracted = (retracts & _PLACE.is_null()).any().over(_IDENTITY) | retracts.any().over(*_IDENTITY, _PLACE)
+    return remarks.sort("discarded", "reading", "record").with_columns(
+        state=state,
+        reasons=pl.when(conflicts).then(pl.lit(["CONFLICTING_RESUBMISSION"])),
+        stands=first & ~_DELETED & ~pl.col("discarded") & ~retracted,
+    )
+
+
+def with_known_ids(remarks: pl.DataFrame, namesakes: pl.DataFrame) -> pl.DataFrame:
+    """Each with its `animal_id` as Gold has it. One that could be about several namesakes keeps the id that it gave."""
+
+    def fits(column: str) -> pl.Expr:
+        return (pl.col(column).str.to_lowercase() == pl.col(f"{column}_right").str.to_lowercase()).fill_null(True)
+
+    named = ["animal_id", "animal_scheme", "location_id"]
+    meant = (
+        remarks.select(named)
+        .join(namesakes, on="animal_id")
+        .filter(fits("animal_scheme"), fits("location_id"))
+        .group_by(named)
+        .agg(pl.when(pl.col("known_as").n_unique() == 1).then(pl.first("known_as")).alias("known_as"))
+    )
+    known = remarks.join(meant, on=named, how="left", nulls_equal=True, maintain_order="left")
+    return known.with_columns(animal_id=pl.coalesce("known_as", "animal_id")).drop("known_as")
