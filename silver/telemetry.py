@@ -45,7 +45,7 @@ def check(rows: pl.DataFrame, context: Context) -> tuple[pl.DataFrame, pl.DataFr
         rows = rows.with_columns(time_basis=pl.when(pl.col("wall_clock").is_null()).then(stated).otherwise(placed))
 
     rules = _with_position_rules(list(context.contracts["telemetry"].rules))
-    rules += time_rules("event_at", zone, context.received_at, context.settings.clock, archive=exported)
+    rules += time_rules("event_at", zone, context.arrival(rows), context.settings.clock, archive=exported)
     sound, held = sort_out(rows, rules)
     return sound.with_columns(pl.col("working").fill_null(True)), held
 

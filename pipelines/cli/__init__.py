@@ -4,7 +4,7 @@ import logging
 import sys
 
 from ...conf.errors import AcrelakeError
-from . import boundaries, experiment, herd, main_job, operate, quarantine, upkeep
+from . import boundaries, experiment, gateway, herd, main_job, operate, quarantine, upkeep
 from .app import app
 
 log = logging.getLogger(__name__)
@@ -13,6 +13,8 @@ app.add_typer(main_job.commands)
 app.add_typer(operate.commands)
 app.add_typer(herd.commands)
 app.add_typer(upkeep.commands)
+app.add_typer(gateway.commands)
+app.add_typer(gateway.token_commands, name="token")
 app.add_typer(quarantine.commands, name="quarantine")
 app.add_typer(boundaries.commands, name="boundaries")
 app.add_typer(experiment.commands, name="experiment")

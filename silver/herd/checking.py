@@ -10,6 +10,7 @@ from dataclasses import replace
 
 import polars as pl
 
+from ...conf.flags import Flags
 from ...conf.herd import Metric
 from ...conf.settings import Settings
 from ..records import Context, Kind, Piece
@@ -43,8 +44,10 @@ def check(rows: pl.DataFrame, context: Context) -> tuple[pl.DataFrame, pl.DataFr
         for field in ("unit", "aggregation", "low", "high")
     )
     rows, own_rules = _as_resources(rows, context) if is_icar else _as_samples(rows, context)
+    rows, mismatches = _as_its_senders(rows, context.flags, is_icar)
+    own_rules += mismatches
     rules = [*context.contracts[KIND].rules, *_metric_rules()]
-    rules += time_rules("start", zone, context.received_at, context.settings.clock)
+    rules += time_rules("start", zone, context.arrival(rows), context.settings.clock)
     # A retraction need say no more than what it retracts.
     rules = [replace(rule, broken=rule.broken & ~pl.col("is_deleted")) for rule in rules] + own_rules
     sound, faults = sort_out(rows, rules)
@@ -66,6 +69,23 @@ def check(rows: pl.DataFrame, context: Context) -> tuple[pl.DataFrame, pl.DataFr
         )
     )
     return records.with_columns(pl.col("source_id").fill_null(pl.col("content_hash").cast(pl.String))), faults
+
+
+def _as_its_senders(rows: pl.DataFrame, flags: Flags, is_icar: bool) -> tuple[pl.DataFrame, list[Rule]]:
+    """A sender at the gateway speaks only for its own source and location. A mapping can ask the same of a file."""
+    if "sender" in rows.schema:
+        expected = {"source": pl.col("sender"), "location_id": pl.col("sender_location")}
+    else:
+        mapping = (is_icar and flags.mapping) or {}
+        named = (flags.source, flags.location) if flags.may_send else (mapping.get("source"), mapping.get("location"))
+        columns = zip(("source", "location_id"), named, strict=True)
+        expected = {column: pl.lit(str(value)) for column, value in columns if value is not None}
+    if "location_id" in expected:
+        rows = rows.with_columns(pl.col("location_id").fill_null(expected["location_id"]))
+    return rows, [
+        Rule("SOURCE_MISMATCH", pl.col(column) != value, pl.format(f"{column} {{}} is not {{}}", column, value))
+        for column, value in expected.items()
+    ]
 
 
 def _metric_rules() -> list[Rule]:
@@ -97,16 +117,20 @@ def _metric_rules() -> list[Rule]:
 
 
 def _as_resources(rows: pl.DataFrame, context: Context) -> tuple[pl.DataFrame, list[Rule]]:
-    stamps = keep_given(rows.select(pl.col("modified").unique()), ["modified"])
+    arrival = ["received_at"] if "received_at" in rows.schema else []
+    stamps = keep_given(rows.select("modified", *arrival).unique(), ["modified"])
     stamps = with_utc(stamps, "modified", context.flags.timezone)
-    clock = time_rules("modified", context.flags.timezone, context.received_at, context.settings.clock)
+    clock = time_rules("modified", context.flags.timezone, context.arrival(rows), context.settings.clock)
     stamps = stamps.select(
-        *(rule.broken.alias(f"modified {rule.code}") for rule in clock), given("modified"), modified_at="modified"
+        *(rule.broken.alias(f"modified {rule.code}") for rule in clock),
+        given("modified"),
+        *arrival,
+        modified_at="modified",
     )
     rows = rows.join(
         stamps,
-        left_on="modified",
-        right_on="given modified",
+        left_on=["modified", *arrival],
+        right_on=["given modified", *arrival],
         how="left",
         nulls_equal=True,
         coalesce=False,
@@ -122,18 +146,6 @@ def _as_resources(rows: pl.DataFrame, context: Context) -> tuple[pl.DataFrame, l
     ]
     always += [replace(rule, broken=pl.col(f"modified {rule.code}")) for rule in clock]
     always.append(Rule("INVALID_VALUE", pl.col("bad_flag"), pl.lit("isDeleted or isIncomplete is not true or false")))
-    expected = context.flags.mapping or {}
-    always += [
-        Rule(
-            "SOURCE_MISMATCH",
-            pl.col(column) != pl.lit(str(value)),
-            pl.format(f"{column} {{}} is not {{}}", column, pl.lit(value)),
-        )
-        for column, value in (("source", expected.get("source")), ("location_id", expected.get("location")))
-        if value is not None
-    ]
-    if expected.get("location") is not None:
-        rows = rows.with_columns(pl.col("location_id").fill_null(pl.lit(str(expected["location"]))))
     duration, aggregation = pl.col("duration"), pl.col("aggregation")
     live = [
         Rule("MISSING_FIELD", duration.is_null(), pl.lit("duration is missing")),

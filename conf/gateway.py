@@ -1,0 +1,13 @@
+"""The gateway's settings."""
+
+from pydantic import Field, PositiveInt
+
+from .models import Strict
+
+
+class GatewaySettings(Strict):
+    folder: str | None = None
+    """Where the inbox and the keys are kept, if not with the lake."""
+    upload_mb: int = Field(default=256, gt=0, le=1_900)
+    unpacked_mb: PositiveInt = 2_048
+    batch_records: PositiveInt = 50_000

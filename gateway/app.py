@@ -1,0 +1,45 @@
+"""The gateway's web application. A route finds the `lake`, the `keys` and the `intake` in `request.app.state`."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from importlib.metadata import version
+
+from fastapi import FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+
+from ..conf.errors import explain
+from ..pipelines.lake import Lake
+from . import telemetry
+from .home import home_of
+from .intake import Intake
+from .replies import REFUSALS
+from .tokens import Keys
+
+ROUTERS = [
+    telemetry.router,
+]
+
+
+def create_app(lake: Lake) -> FastAPI:
+    """It holds the lake's inbox from now until it is shut down. The lake need not exist yet."""
+    intake = Intake(lake)
+
+    @asynccontextmanager
+    async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+        yield
+        intake.close()
+
+    # FastAPI's own pages of documentation load scripts from another site.
+    app = FastAPI(
+        title="Acrelake gateway", version=version("acrelake"), lifespan=lifespan, docs_url=None, redoc_url=None
+    )
+    app.state.lake, app.state.keys, app.state.intake = lake, Keys(home_of(lake)), intake
+    for router in ROUTERS:
+        app.include_router(router, responses=REFUSALS)
+
+    @app.exception_handler(RequestValidationError)
+    async def wrong_parameter(request: Request, error: RequestValidationError) -> JSONResponse:
+        return JSONResponse({"detail": f"{explain(error)}."}, 400)  # pyright: ignore[reportArgumentType]
+
+    return app

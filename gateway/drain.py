@@ -1,0 +1,76 @@
+"""From the gateway's inbox to Bronze."""
+
+from __future__ import annotations
+
+import os
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import closing, suppress
+from pathlib import Path, PurePosixPath
+from typing import TYPE_CHECKING
+
+from ..bronze.files import File, Gatherer
+from ..conf.errors import AcrelakeError
+from ..conf.settings import Settings
+from ..pipelines.delivery import Delivery, Shipment, deliver_each
+from .home import home_of
+from .inbox import DATABASE, Inbox, Pack
+
+if TYPE_CHECKING:
+    from ..pipelines.lake import Lake
+
+_DELIVERY_BYTES = 512 << 20
+_DELIVERY_PACKS = 5_000
+
+
+def drain_gateway(lake: Lake) -> list[Delivery]:
+    """Land all that the gateway has acknowledged, in order, and only then let go of it. It need not be running."""
+    if not (home_of(lake) / DATABASE).exists():
+        return []
+    with closing(Inbox(home_of(lake))) as inbox:
+        if not inbox.packs():
+            return []
+        with lake.store.writing():
+            return [_deliver(lake, inbox, packs) for packs in _loads(inbox.seal())]
+
+
+def _loads(packs: Sequence[Pack]) -> Iterator[list[Pack]]:
+    """A delivery is bounded, since it is laid out in scratch files first. A file ends one, as it may unpack to much."""
+    load, size = [], 0
+    for pack in packs:
+        load, size = [*load, pack], size + pack.size * (1 if pack.flags.requests else 20)
+        if size >= _DELIVERY_BYTES or len(load) >= _DELIVERY_PACKS or pack is packs[-1]:
+            yield load
+            load, size = [], 0
+
+
+def _deliver(lake: Lake, inbox: Inbox, packs: Sequence[Pack]) -> Delivery:
+    with tempfile.TemporaryDirectory(prefix="acrelake-") as scratch:
+        shipments = [
+            Shipment(_files(pack, inbox, lake.settings, Path(scratch)), pack.flags, pack.received_at) for pack in packs
+        ]
+        delivery = deliver_each(lake.store, shipments, lambda: None)
+    os.sync()  # Delta's writers leave their files in the page cache, where a power cut would take them.
+    inbox.release(packs)
+    return delivery
+
+
+def _files(pack: Pack, inbox: Inbox, settings: Settings, scratch: Path) -> list[File]:
+    content = inbox.files / pack.id
+    if pack.flags.requests:
+        content = scratch / pack.id
+        content.write_bytes(inbox.body(pack))
+    else:
+        with suppress(AcrelakeError):  # The limits were lowered after it came. It lands as it is, and is held.
+            return opened(content, pack.name, settings, scratch)
+    return [File(PurePosixPath(pack.id, pack.name), pack.name, content)]
+
+
+def opened(content: Path, name: str, settings: Settings, scratch: Path) -> list[File]:
+    """An uploaded file, or what it holds if it is an archive."""
+    link = Path(tempfile.mkdtemp(dir=scratch), name)
+    link.symlink_to(content)
+    limits = settings.limits.model_copy(update={"unpacked_gb": settings.gateway.unpacked_mb / 1024})
+    if not (files := Gatherer(limits, scratch).gather([link])):
+        raise AcrelakeError(f"There are no files in {name}.")
+    return files

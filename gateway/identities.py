@@ -1,0 +1,92 @@
+"""For each kind of record, what makes two of them one, as Silver sees it."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import polars as pl
+
+from ..silver.herd.register import Register
+from ..silver.identity import _canonical
+from ..silver.references.herd import ANIMALS
+from ..silver.tables import CONTENT, IDENTITY
+from ..silver.validation import unpack
+from ..storage.tables import Table
+
+JUDGED = pl.Schema(
+    {
+        "kind": pl.String,
+        "record": pl.Int64,
+        "key": pl.UInt64,
+        "content": pl.UInt64,
+        "reasons": pl.List(pl.String),
+        "detail": pl.String,
+    }
+)
+"""A row for each record. One that is held has `reasons`; one that has an identity has a `key` and `content`."""
+
+
+@dataclass(frozen=True)
+class Identity:
+    of: Callable[[pl.DataFrame, Register], pl.DataFrame]
+    """From sound rows, as a check gives them or as they were packed, to `record`, `key` and `content`.
+
+    It may add `reasons` and `detail` for records that the lake will hold. The hashes are only cached, and may be
+    Polars' own.
+    """
+    rests_on: tuple[Table, ...] = ()
+    """When one of these changes, identities are worked out anew."""
+
+
+_FIX = Table("", "", (*IDENTITY, *CONTENT))
+
+
+def _of_fixes(sound: pl.DataFrame, register: Register) -> pl.DataFrame:
+    fixes = _FIX.conform(sound)
+    if len(spellings := fixes["metadata"].drop_nulls().unique()):
+        fixes = fixes.with_columns(pl.col("metadata").replace(spellings, [_canonical(text) for text in spellings]))
+    key, content = (fixes.select(each.name for each in columns).hash_rows() for columns in (IDENTITY, CONTENT))
+    return pl.DataFrame({"record": sound["record"], "key": key, "content": content})
+
+
+def _of_resources(sound: pl.DataFrame, register: Register) -> pl.DataFrame:
+    """A resource has no part in a contest while its animal is unknown. Any two retractions of one are alike."""
+    if register.animals.height or register.assignments.height:
+        sound = register.place(sound.drop("statistics"))
+    else:
+        sound = sound.with_columns(unknown=pl.lit(None, pl.String))
+    unknown = pl.col("unknown").is_not_null()
+    counts = ~unknown & pl.col("source").is_not_null() & ~pl.lit(sound.get_column("discarded", default=False))
+    return sound.select(
+        "record",
+        key=pl.when(counts).then(pl.struct("source", "source_id", "is_deleted").hash()),
+        content=pl.when("is_deleted").then(0).otherwise("content_hash").reinterpret(signed=False),
+        reasons=pl.when(unknown).then(pl.lit(["UNKNOWN_ANIMAL"])),
+        detail="unknown",
+    )
+
+
+IDENTITIES = {"telemetry": Identity(_of_fixes), "observation": Identity(_of_resources, (ANIMALS.table,))}
+
+
+def as_judged(kind: str, rows: pl.DataFrame) -> pl.DataFrame:
+    given = rows.select(name for name in JUDGED if name in rows.schema).with_columns(kind=pl.lit(kind))
+    return pl.concat([pl.DataFrame(schema=JUDGED), given], how="diagonal_relaxed")
+
+
+def identified(kind: str, sound: pl.DataFrame, register: Register) -> pl.DataFrame:
+    return as_judged(kind, IDENTITIES[kind].of(sound, register) if kind in IDENTITIES else sound.select("record"))
+
+
+def of_validated(rows: pl.DataFrame, register: Register) -> pl.DataFrame:
+    """One document's rows of `silver.validated` as `JUDGED`, in order."""
+
+    def each() -> Iterator[pl.DataFrame]:
+        yield pl.DataFrame(schema=JUDGED)
+        for (kind, state), own in rows.partition_by("kind", "state", as_dict=True).items():
+            if state == "held":
+                yield as_judged(kind, own)
+            elif state == "sound":
+                yield from (identified(kind, unpack([body]), register) for body in own["body"])
+
+    # A record near midnight is packed with both days.
+    return pl.concat(each()).unique(["kind", "record"], keep="first").sort("kind", "record")

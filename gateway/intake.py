@@ -1,0 +1,163 @@
+"""The one way in. A single thread judges all the requests that are waiting, and writes them with one fsync."""
+
+import asyncio
+import logging
+import queue
+import sqlite3
+import threading
+from concurrent.futures import Future
+from contextlib import closing
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
+from itertools import groupby, pairwise
+
+import numpy as np
+import polars as pl
+from fastapi import HTTPException
+from filelock import FileLock, Timeout
+
+from ..conf.errors import AcrelakeError
+from ..conf.flags import Flags
+from ..pipelines.lake import Lake
+from ..silver.requests import Request, first_records, unpacked
+from ..storage.delta_lake import SETTINGS
+from .home import home_of, make_folder
+from .inbox import Entry, Inbox
+from .judging import Judge
+from .memory import Memory
+
+log = logging.getLogger(__name__)
+
+_ROUND_BYTES = 16 << 20
+_WAITING_BYTES = 256 << 20
+
+
+@dataclass(frozen=True)
+class Receipt:
+    """What is safely on disk."""
+
+    received_at: datetime
+    results: pl.DataFrame
+    """For each record in order: its `record` from 1, `status`, `reasons`, `detail`, `kind`, `key` and `content`."""
+    is_readable: bool = True
+    """False for a body that is not JSON, which counts as one rejected record."""
+
+
+@dataclass(frozen=True)
+class _Job:
+    entry: Entry
+    request: Request | None = None
+    judged: pl.DataFrame | None = None
+    """A file is judged beforehand, so that it holds up no request."""
+    done: Future[pl.DataFrame] = field(default_factory=Future)
+
+
+def unavailable(cause: object) -> HTTPException:
+    message = f"Nothing was stored ({cause}); send it again later."
+    return HTTPException(503, message, {"Retry-After": "5"})
+
+
+class Intake:
+    def __init__(self, lake: Lake) -> None:
+        self._lake, self._home = lake, home_of(lake)
+        make_folder(self._home)
+        self._lock = FileLock(self._home / "gateway.lock", thread_local=False)
+        try:
+            self._lock.acquire(timeout=0)
+        except Timeout:
+            raise AcrelakeError(f"Another gateway serves {lake.store.location}; stop it first.") from None
+        self._inbox = Inbox(self._home)
+        self._inbox.sweep()
+        self.files = self._inbox.files
+        self._settings_at: int | None = -1
+        self._catch_up()
+        self._jobs: queue.SimpleQueue[_Job | None] = queue.SimpleQueue()
+        self._waiting_bytes = 0
+        self._thread = threading.Thread(target=self._work, name="intake", daemon=True)
+        self._thread.start()
+
+    def close(self) -> None:
+        self._jobs.put(None)
+        self._thread.join()
+        self._inbox.close()
+        self._lock.release()
+
+    @property
+    def judge(self) -> Judge:
+        return self._memory.judge
+
+    async def submit(self, kind: str, source: str, body: bytes, location: str | None = None) -> Receipt:
+        """Store a JSON array, object or JSON Lines of a kind that is `BATCHED`, whatever its records' fate."""
+        request = Request(kind, source, location, datetime.now(UTC), body)
+        if request.lines.count > (most := self.judge.settings.gateway.batch_records):
+            raise HTTPException(413, f"The body has over {most:,} records; send it in parts.")
+        if self._waiting_bytes > _WAITING_BYTES:
+            raise unavailable("too many requests are waiting")
+        entry = Entry(Flags(source=source, requests=True), request.received_at, request.packed(), kind)
+        self._waiting_bytes += len(body)
+        try:
+            return Receipt(request.received_at, await self._run(_Job(entry, request)), request.lines.is_readable)
+        finally:
+            self._waiting_bytes -= len(body)
+
+    async def submit_file(self, entry: Entry, judged: pl.DataFrame) -> Receipt:
+        return Receipt(entry.received_at, await self._run(_Job(entry, judged=judged)))
+
+    def waiting(self, kind: str) -> list[Request]:
+        """This kind's requests that are still in the inbox. Read the lake after this, and none is missed."""
+        with closing(Inbox(self._home)) as inbox:
+            return [each for body in inbox.bodies_of(kind) for each in unpacked(body)]
+
+    async def _run(self, job: _Job) -> pl.DataFrame:
+        job.done.set_running_or_notify_cancel()  # A client that hangs up cancels nothing.
+        self._jobs.put(job)
+        return await asyncio.wrap_future(job.done)
+
+    def _work(self) -> None:
+        while job := self._jobs.get():
+            jobs, size = [job], 0
+            while size < _ROUND_BYTES and not self._jobs.empty():
+                if (job := self._jobs.get()) is None:
+                    self._jobs.put(None)
+                    break
+                jobs.append(job)
+                size += len(job.request.body) if job.request else 0
+            for _, alike in groupby(jobs, lambda job: None if job.request else id(job)):
+                self._answer(list(alike))
+
+    def _answer(self, jobs: list[_Job]) -> None:
+        try:
+            results = self._store(jobs)
+        except (Exception, pl.exceptions.PanicException) as error:
+            log.error("Could not store %s requests: %s", len(jobs), error)
+            log.debug("Traceback:", exc_info=True)
+            cause = "the disk is full or failing" if isinstance(error, OSError | sqlite3.Error) else "see its log"
+            for job in jobs:
+                job.done.set_exception(unavailable(f"the gateway cannot write now: {cause}"))
+        else:
+            for job, rows in zip(jobs, results, strict=True):
+                job.done.set_result(rows)
+
+    def _store(self, jobs: list[_Job]) -> list[pl.DataFrame]:
+        self._catch_up()
+        if (rows := jobs[0].judged) is not None:
+            owners, senders = np.zeros(rows.height, np.intp), [""]
+        else:
+            requests = [job.request for job in jobs if job.request]
+            rows, firsts = self.judge.requests(requests), np.array(first_records(requests))
+            owners = firsts.searchsorted(rows["record"].to_numpy(), "right") - 1
+            rows, senders = rows.with_columns(rows["record"] - (firsts[owners] - 1)), [each.source for each in requests]
+        rows = self._memory.recall(rows.with_columns(sender=pl.Series(senders).gather(owners)))
+        following = set(owners[rows["follows_another"].to_numpy()].tolist())
+        packs = self._inbox.add([replace(job.entry, follows_another=n in following) for n, job in enumerate(jobs)])
+        self._memory.remember(rows.with_columns(pack=pl.Series(packs).gather(owners)))
+        starts = owners.searchsorted(np.arange(len(jobs) + 1)).tolist()
+        return [rows.slice(start, end - start) for start, end in pairwise(starts)]
+
+    def _catch_up(self) -> None:
+        """The thread has a `Lake` of its own, which follows the settings file."""
+        file = self._lake.path / SETTINGS
+        if (edited := file.stat().st_mtime_ns if file.exists() else None) != self._settings_at:
+            lake = Lake(self._lake.store.location, settings=self._lake.overrides)
+            self._memory, self._settings_at = Memory(lake, self._inbox, self._home / ".identities"), edited
+        self._memory.catch_up()

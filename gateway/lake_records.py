@@ -1,0 +1,65 @@
+"""The sound records that the lake has, in its order of arrival, whether or not a refresh has read them yet."""
+
+from collections.abc import Collection, Iterator
+
+import polars as pl
+
+from ..bronze.tables import PAYLOADS
+from ..pipelines.graph import STAGES
+from ..pipelines.lake import Lake
+from ..pipelines.stage import Work
+from ..registry import audit, readings
+from ..registry.freshness import Freshness, Target
+from ..registry.readings import Reading
+from ..silver import contracts
+from ..silver.parcels import ParcelReader
+from ..silver.tables import VALIDATED
+from ..storage.tables import Among
+
+_COLUMNS = ["reading", "kind", "state", "body"]
+_RECORDS_AT_ONCE = 1_000_000
+
+
+def validation_target(lake: Lake) -> Target:
+    return next(stage for stage in STAGES if stage.table is VALIDATED).target(lake.settings)
+
+
+def sound_rows(lake: Lake, wanted: Collection[Reading], kinds: Collection[str]) -> Iterator[pl.DataFrame]:
+    """For each reading in turn, its sound rows of `silver.validated` of these kinds."""
+    store, target = lake.store, validation_target(lake)
+    staleness = Freshness(store, [target]).judge(target)
+    discards = audit.entries(store, ["discard"])
+    unread = {each["reading"] for e in discards if e.entry > staleness.after_entry for each in e.detail["records"]}
+    unread |= (
+        {each.reading for each in wanted}
+        if staleness.rebuild
+        else readings.current(store, after=staleness.after_entry).keys()
+    )
+    chosen = pl.col("kind").is_in(list(kinds)) & (pl.col("state") == "sound")
+
+    read = Among("reading", {each.reading for each in wanted} - unread)
+    sizes = store.rows(VALIDATED, read, ["reading", "kind", "state", "records"]).filter(chosen)
+    sizes = sizes.group_by("reading").agg(pl.sum("records")).sort("reading")
+    loads = sizes.select("reading", load=pl.col("records").cum_sum() // _RECORDS_AT_ONCE)
+    load_of, loaded = dict(loads.rows()), {}
+    for each in wanted:
+        if each.reading in unread:
+            yield pl.concat(
+                [VALIDATED.of([]), *_from_bronze(Work(store, lake.settings, staleness), each, discards)]
+            ).filter(chosen)
+        else:
+            if each.reading in load_of and (each.reading,) not in loaded:
+                numbers = set(loads.filter(load=load_of[each.reading])["reading"])
+                rows = store.rows(VALIDATED, Among("reading", numbers), _COLUMNS).filter(chosen)
+                loaded = rows.partition_by("reading", as_dict=True)
+            yield loaded.get((each.reading,), VALIDATED.of([]))
+
+
+def _from_bronze(work: Work, reading: Reading, discards: list[audit.Entry]) -> Iterator[pl.DataFrame]:
+    from ..pipelines.stages.validated import _parcels
+
+    reader = ParcelReader(work.settings, contracts.compiled())
+    for parcel in _parcels(work, reading, discards):
+        needed = Among("payload_id", set(parcel.payload_ids(work.settings.limits)))
+        bodies = dict(work.store.rows(PAYLOADS, needed, ["payload_id", "body"]).rows())
+        yield from map(VALIDATED.conform, reader._read(parcel, bodies))

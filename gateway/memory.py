@@ -1,0 +1,156 @@
+"""Which identities came before, and with what content: first in the lake, and then in the inbox.
+
+All of it is derived. The lake's part is cached on disk, and is worked out anew when what it rests on changes.
+"""
+
+import logging
+from collections import defaultdict
+from collections.abc import Collection
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from ..conf.errors import AcrelakeError
+from ..pipelines.lake import Lake
+from ..registry import audit, readings
+from ..registry.freshness import code_fingerprint, fingerprint
+from ..registry.readings import PER_ENTRY
+from ..registry.tables import AUDIT
+from ..silver.herd.register import Register
+from ..silver.requests import unpacked
+from ..storage.tables import Among
+from . import identities
+from .identities import IDENTITIES, of_validated
+from .inbox import Inbox, Pack
+from .judging import Judge
+from .lake_records import sound_rows, validation_target
+from .sorted_runs import SavedRuns, SortedRuns, Words
+
+log = logging.getLogger(__name__)
+
+ACCEPTED, REPLAYED, CONFLICTING, REJECTED = "accepted", "REPLAYED", "CONFLICTING_RESUBMISSION", "rejected"
+_STATUSES = pl.Series("status", [ACCEPTED, REPLAYED, CONFLICTING, REJECTED])
+
+
+class Memory:
+    """For one thread."""
+
+    def __init__(self, lake: Lake, inbox: Inbox, folder: Path) -> None:
+        self._lake, self._inbox = lake, inbox
+        self._landed = {kind: SavedRuns(folder / kind) for kind in IDENTITIES}
+        self._waiting = {kind: SortedRuns() for kind in IDENTITIES}
+        self._by_pack: dict[str, dict[str, list[Words]]] = {kind: defaultdict(list) for kind in IDENTITIES}
+        self._code = [
+            pl.__version__,
+            code_fingerprint([Path(identities.__file__)]),
+            validation_target(lake).fingerprints,
+        ]
+        self._seen: tuple[int, dict[str, list[int | None]]] | None = None
+        self.judge = Judge(lake.settings, Register.of(lake.store))
+
+    def catch_up(self) -> None:
+        """Learn what the lake has been given since the last call."""
+        store = self._lake.store
+        versions = {kind: [store.version(table) for table in each.rests_on] for kind, each in IDENTITIES.items()}
+        if (audit.last_entry(store), versions) == (seen := self._seen):
+            return
+        self._seen = None  # If this is cut short, the next call starts over.
+        packs = self._inbox.packs()  # Before the ledger: a pack leaves the inbox only once it is there.
+        entry = audit.last_entry(store)
+        self.judge = Judge(self._lake.settings, Register.of(store))
+        bases = {
+            kind: fingerprint([self._code, [sorted(store.rows(table).hash_rows()) for table in each.rests_on]])
+            for kind, each in IDENTITIES.items()
+        }
+        outdated = [kind for kind in IDENTITIES if self._is_outdated(kind, bases[kind], entry)]
+        for kind in outdated:
+            self._landed[kind].clear()
+        self._read_inbox(packs, list(IDENTITIES) if seen is None else outdated)
+        for after in {each.note.get("entry", 0) for each in self._landed.values()} - {entry}:
+            self._read_lake([kind for kind, each in self._landed.items() if each.note.get("entry", 0) == after], after)
+        for kind, landed in self._landed.items():
+            landed.save({"basis": bases[kind], "entry": entry, "hash": self._hash_of(entry)})
+            self._keep_waiting(kind, {pack.id for pack in packs})
+        self._seen = entry, versions
+
+    def _hash_of(self, entry: int) -> list[str]:
+        return self._lake.store.rows(AUDIT, Among("entry", [entry]), ["hash"])["hash"].to_list()
+
+    def _is_outdated(self, kind: str, basis: str, entry: int) -> bool:
+        """Whether this is another ledger, or records that were read then would be read otherwise now."""
+        note, store = self._landed[kind].note, self._lake.store
+        if note.get("basis") != basis or note["hash"] != self._hash_of(note["entry"]):
+            return True
+        reread = any(number // PER_ENTRY <= note["entry"] for number in readings.current(store, after=note["entry"]))
+        discards = audit.entries(store, ["discard"], note["entry"])
+        return reread or any(each["kind"] == kind for discard in discards for each in discard.detail["records"])
+
+    def _read_inbox(self, packs: list[Pack], kinds: Collection[str]) -> None:
+        for kind in kinds:
+            self._by_pack[kind].clear()
+        for pack in packs if kinds else ():
+            if not pack.flags.requests:
+                with suppress(AcrelakeError, FileNotFoundError):  # It has been drained meanwhile.
+                    rows = self.judge.file(self._inbox.files / pack.id, pack.name, pack.flags, pack.received_at)
+                    self._note(rows, kinds, pack, "")
+            elif requests := [each for each in unpacked(self._inbox.body(pack)) if each.kind in kinds]:
+                self._note(self.judge.requests(requests), kinds, pack, requests[0].source)
+
+    def _note(self, rows: pl.DataFrame, kinds: Collection[str], pack: Pack, sender: str) -> None:
+        for kind in kinds:
+            self._by_pack[kind][pack.id].append(_words(rows.filter(kind=kind).with_columns(sender=pl.lit(sender))))
+
+    def _read_lake(self, kinds: list[str], after: int) -> None:
+        """A pack that this gateway filled need not be read again."""
+        new = readings.current(self._lake.store, after=after).values()
+        packs = {each.reading: Path(each.name).stem.rpartition("-")[2] for each in new if each.flags.requests}
+        own = {number: pack for number, pack in packs.items() if any(pack in each for each in self._by_pack.values())}
+        if others := [each for each in new if each.reading not in own]:
+            log.info("Learning the records of %s documents in the lake", f"{len(others):,}")
+        found = sound_rows(self._lake, others, kinds)
+        for each in new:
+            rows = None if each.reading in own else of_validated(next(found), self.judge.register)
+            for kind in kinds:
+                if rows is None:
+                    parts = self._by_pack[kind].get(own[each.reading], [])
+                else:
+                    parts = [_words(rows.filter(kind=kind).with_columns(sender=pl.lit("")))]
+                if parts:
+                    self._landed[kind].add(np.concatenate(parts, axis=1)[:2])
+
+    def _keep_waiting(self, kind: str, packs: Collection[str]) -> None:
+        kept = {pack: parts for pack, parts in self._by_pack[kind].items() if pack in packs}
+        self._by_pack[kind], self._waiting[kind] = defaultdict(list, kept), SortedRuns()
+        if parts := [part for parts in kept.values() for part in parts]:
+            self._waiting[kind].add(np.concatenate(parts, axis=1))
+
+    def recall(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """To `JUDGED` rows with their `sender`, add each one's `status`, and whether it `follows_another` sender's."""
+        status, follows = np.where(rows["reasons"].is_null().to_numpy(), 0, 3), np.zeros(rows.height, np.bool_)
+        for kind in IDENTITIES.keys() & set(rows["kind"].unique()):
+            chosen = (rows["kind"] == kind) & rows["key"].is_not_null()
+            words, at = _words(rows.filter(chosen)), np.flatnonzero(chosen.to_numpy())
+            _, first, same = np.unique(words[0], return_index=True, return_inverse=True)
+            keys, standing = words[0, first], words[1:, first]
+            waits, earlier = self._waiting[kind].find(keys, 2)
+            standing[:, waits] = earlier[:, waits]
+            landed, earlier = self._landed[kind].find(keys, 1)
+            standing[0, landed] = earlier[0, landed]
+            again = (waits | landed)[same] | (first[same] != np.arange(len(at)))
+            status[at] = again * (1 + (standing[0, same] != words[1]))
+            follows[at] = again & ~landed[same] & (standing[1, same] != words[2])
+        return rows.with_columns(_STATUSES.gather(status), follows_another=follows)
+
+    def remember(self, rows: pl.DataFrame) -> None:
+        """Rows from `recall` that are now in the inbox, each with its `pack`."""
+        new = rows.filter(pl.col("status") == ACCEPTED, pl.col("key").is_not_null())
+        for (kind, pack), own in new.partition_by("kind", "pack", as_dict=True).items():
+            self._by_pack[kind][pack].append(words := _words(own))
+            self._waiting[kind].add(words)
+
+
+def _words(rows: pl.DataFrame) -> Words:
+    keyed = rows.select("key", "content", pl.col("sender").hash()).drop_nulls("key")
+    return np.stack([column.to_numpy() for column in keyed])

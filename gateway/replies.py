@@ -1,0 +1,75 @@
+"""The gateway's answers, and their description in its OpenAPI document."""
+
+from datetime import datetime
+from typing import Any, Literal
+
+import msgspec
+import polars as pl
+from fastapi import HTTPException, Response
+from pydantic import BaseModel, Field
+
+from .intake import Receipt
+from .memory import ACCEPTED, CONFLICTING, REJECTED, REPLAYED
+
+_COUNTS = {ACCEPTED: "accepted", REPLAYED: "replayed", CONFLICTING: "conflicting", REJECTED: "rejected"}
+LISTED = 50_000
+
+
+class Problem(BaseModel):
+    detail: str = Field(description="The cause and the way out.")
+
+
+class Result(BaseModel):
+    record: int = Field(description="Its place in the array, or its line, from 1.")
+    status: Literal["accepted", "REPLAYED", "CONFLICTING_RESUBMISSION", "rejected"]
+    reasons: list[str] = Field(description="The code of every rule that a rejected record broke.")
+    detail: str | None = Field(description="The same in words.")
+    kind: str | None = Field(None, description="In an upload, the kind of record.")
+    file: str | None = Field(None, description="In an upload, its file.")
+
+
+class Reply(BaseModel):
+    received_at: datetime
+    accepted: int
+    replayed: int
+    conflicting: int
+    rejected: int
+    results: list[Result] = Field(description=f"In order. Of an upload with over {LISTED:,} records, the worst.")
+
+
+REFUSALS: dict[int | str, dict[str, Any]] = {
+    status: {"model": Problem, "description": description}
+    for status, description in {
+        400: "A parameter is wrong, or the body cannot be read. A body that is not JSON is kept in quarantine.",
+        401: "No token, or one that is expired, revoked or not this gateway's.",
+        403: "The token lacks the scope, the location or the source.",
+        404: "There is no such thing.",
+        413: "The body is too large.",
+        415: "The Content-Encoding is not gzip or deflate.",
+        503: "Nothing was stored; send it again later.",
+    }.items()
+}
+
+
+def json_body(schema: dict[str, Any]) -> dict[str, Any]:
+    """A route's `openapi_extra`. The route reads the body itself, so that a bad record spoils no other."""
+    return {"requestBody": {"required": True, "content": {"application/json": {"schema": schema}}}}
+
+
+def check_readable(receipt: Receipt) -> None:
+    if not receipt.is_readable:
+        raise HTTPException(400, f"INVALID_JSON: {receipt.results['detail'][0]}; it is kept in quarantine.")
+
+
+def reply(receipt: Receipt) -> Response:
+    check_readable(receipt)
+    rows = receipt.results
+    counts = dict(rows["status"].value_counts().rows())
+    if "file" in rows.schema and rows.height > LISTED:
+        badness = pl.col("status").replace_strict({status: rank for rank, status in enumerate(_COUNTS)})
+        rows = rows.with_row_index().sort(badness, descending=True, maintain_order=True).head(LISTED).sort("index")
+    origin = ("kind", "file") if "file" in rows.schema else ()
+    results = rows.select("record", "status", pl.col("reasons").fill_null([]), "detail", *origin)
+    content = {"received_at": receipt.received_at} | {name: counts.get(status, 0) for status, name in _COUNTS.items()}
+    body = msgspec.json.encode(content | {"results": msgspec.Raw(results.write_json())})
+    return Response(body, media_type="application/json")

@@ -1,0 +1,44 @@
+"""The application on a port."""
+
+import ipaddress
+import logging
+import socket
+from pathlib import Path
+
+import uvicorn
+
+from ..conf.errors import AcrelakeError
+from ..pipelines.lake import Lake
+from .app import create_app
+
+log = logging.getLogger(__name__)
+
+
+def listen(host: str, port: int) -> socket.socket:
+    try:
+        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except OSError as error:
+        raise AcrelakeError(
+            f"Cannot listen on {host}:{port} ({error.strerror}); try another --host or --port."
+        ) from None
+
+
+def server_for(lake: Lake, certificate: Path | None = None, key: Path | None = None) -> uvicorn.Server:
+    app = create_app(lake)
+    return uvicorn.Server(
+        uvicorn.Config(
+            app, log_level="warning", ssl_certfile=certificate, ssl_keyfile=key, timeout_graceful_shutdown=30
+        )
+    )
+
+
+def serve(lake: Lake, host: str, port: int, certificate: Path | None = None, key: Path | None = None) -> None:
+    """Until it is interrupted."""
+    with listen(host, port) as listener:
+        server = server_for(lake, certificate, key)
+        address, port = listener.getsockname()[:2]
+        if not (certificate or ipaddress.ip_address(address).is_loopback):
+            log.warning("Tokens will cross the network unencrypted; give --certificate, or put a TLS proxy in front")
+        url = f"{'https' if certificate else 'http'}://{f'[{address}]' if ':' in address else address}:{port}"
+        log.info("Serving %s at %s; `acrelake refresh --watch` moves what arrives into it", lake.store.location, url)
+        server.run([listener])
