@@ -9,12 +9,14 @@ from .models import Crs, Moment, Strict, TimeZone
 
 OperationType = Literal["plant", "spray", "fertilize", "harvest", "till", "other"]
 OPERATION_TYPES: tuple[str, ...] = get_args(OperationType)
+DEFAULT_SOURCE = "files"
 
 
 class Flags(Strict):
     """How to read a document. They are kept in the ledger, so a rebuild reads it the same way."""
 
     kind: str | None = None
+    """A kind of record, or the name of a layer."""
     source: str | None = None
     crs: Crs | None = None
     timezone: TimeZone | None = None
@@ -27,6 +29,8 @@ class Flags(Strict):
     """The content of a `--mapping` file, which the reader that takes it checks."""
     withhold_boundaries: bool | None = None
     """The sender may not publish boundaries, so any in the file are held."""
+    in_order: bool | None = None
+    """Its records are messages in the order sent, at least once each. A later one may correct an earlier."""
     effective_from: Moment | None = None
     operation: Annotated[OperationType, BeforeValidator(lambda text: str(text).lower())] | None = None
 

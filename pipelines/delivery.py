@@ -5,16 +5,16 @@ import logging
 import secrets
 import tempfile
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
 
 from ..bronze.files import File, Gatherer
 from ..bronze.landing import Landing
 from ..conf.errors import AcrelakeError
-from ..conf.flags import Flags
+from ..conf.flags import DEFAULT_SOURCE, Flags
 from ..conf.models import read_yaml, validated
 from ..conf.settings import Limits
 from ..registry import audit, readings
@@ -26,8 +26,6 @@ from ..storage.store import Store
 from .runner import Ran
 
 log = logging.getLogger(__name__)
-
-DEFAULT_SOURCE = "files"
 
 
 @dataclass(frozen=True)
@@ -57,8 +55,8 @@ class Delivery:
         return [each.reading for each in self.new or self.known]
 
 
-def checked_flags(values: Mapping[str, Any]) -> Flags:
-    """A mapping may be given as its file; the ledger keeps its content."""
+def checked_flags(values: Mapping[str, Any], layers: Collection[str] = ()) -> Flags:
+    """A mapping may be given as its file; the ledger keeps its content. `kind` may be one of `layers`."""
     if isinstance(mapping := values.get("mapping"), str | Path):
         values = {**values, "mapping": json.loads(json.dumps(read_yaml(Path(mapping)), default=str))}
     flags = validated(Flags, values, "In the flags")
@@ -66,7 +64,7 @@ def checked_flags(values: Mapping[str, Any]) -> Flags:
         return flags
     from ..silver.readers import known_kind
 
-    return flags.model_copy(update={"kind": known_kind(flags.kind)})
+    return flags.model_copy(update={"kind": known_kind(flags.kind, layers)})
 
 
 def deliver(
@@ -89,8 +87,9 @@ def deliver_each(store: Store, shipments: Sequence[Shipment], on_new: Callable[[
         what = f"{len(files):,} files" if len(files) > 1 else repr(files[0].name)[1:-1]
         log.info("Landing %s", what, extra={"delivery_id": delivery_id})
         landing, arrived = Landing(store, delivery_id, on_new), []
-        for each in shipments:
-            source, at = each.flags.source or DEFAULT_SOURCE, each.received_at or now
+        for place, each in enumerate(shipments):
+            # Features that arrive at one instant must agree, but a later shipment may correct an earlier.
+            source, at = each.flags.source or DEFAULT_SOURCE, each.received_at or now + timedelta(microseconds=place)
             for group in documents.group(each.files):
                 landed = tuple(landing.land(file, source, at) for file in group)
                 reading = Reading(

@@ -40,7 +40,7 @@ class Quarantine:
 
     def replay(self, reason: str | None = None, file: str | None = None, **flags: Any) -> Accounts:
         """Read their documents again from Bronze, with today's readers and any flags that `Lake.ingest` takes."""
-        given, store = checked_flags(flags), self._lake.opened()
+        given, store = checked_flags(flags, self._lake.settings.layers), self._lake.opened()
         with store.writing():
             self._lake.refresh()
             numbers = set(self._held("DISTINCT reading", reason, file)["reading"])

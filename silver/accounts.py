@@ -9,6 +9,7 @@ import polars as pl
 from ..registry.tables import BOUNDARIES
 from ..storage.store import Store
 from .herd.tables import FATES_SQL
+from .layers.tables import FEATURES, SETTLED_FEATURES
 from .measurement_tables import MEASUREMENTS, SETTLED_MEASUREMENTS
 from .reasons import HARMLESS
 from .references import REFERENCES
@@ -21,6 +22,7 @@ _SETTLED = {
     "observation": FATES_SQL,
     **{each.kind: each.fates_sql for each in REFERENCES},
     "measurement": SETTLED_MEASUREMENTS,
+    "feature": SETTLED_FEATURES,
 }
 FIX_FATES = ", ".join(
     f"count(CASE WHEN state = '{each}' THEN 1 END) AS {each}"
@@ -29,7 +31,7 @@ FIX_FATES = ", ".join(
 ALARMING = " AND ".join(f"NOT array_contains(reasons, '{reason}')" for reason in sorted(HARMLESS))
 """A SQL condition on `silver.quarantine`."""
 _FILES_NAMED = 20
-_RELATIONS = (BOUNDARIES, QUARANTINE, MEASUREMENTS, *QUARANTINE.tables)
+_RELATIONS = (BOUNDARIES, QUARANTINE, MEASUREMENTS, FEATURES, *QUARANTINE.tables)
 
 
 @dataclass(frozen=True)

@@ -3,17 +3,15 @@
 pandera's own validation makes a pass for each check and takes a second to import, so executors get only these.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import cache
-from typing import Any
 
 import pandera.polars as pa
-import polars as pl
 
 from ..conf.flags import OPERATION_TYPES
 from .herd.contract import OBSERVATION
 from .measurement_contract import MEASUREMENT
-from .rules import Contract, Rule, given, quoting
+from .rules import Check, Contract, Rule, value_rules
 
 TELEMETRY = pa.DataFrameSchema(
     {
@@ -31,23 +29,6 @@ TELEMETRY = pa.DataFrameSchema(
     name="telemetry/1",
 )
 
-# For each kind of check: the test that a value must pass, and what to say of one that does not.
-_CHECKS: dict[str, Callable[[pl.Expr, dict[str, Any]], tuple[pl.Expr, str]]] = {
-    "greater_than_or_equal_to": lambda value, of: (value >= of["min_value"], f"is below {of['min_value']}"),
-    "in_range": lambda value, of: (
-        value.is_between(of["min_value"], of["max_value"]),
-        f"is not between {of['min_value']} and {of['max_value']}",
-    ),
-    "isin": lambda value, of: (
-        value.is_in(list(of["allowed_values"])),
-        f"is not one of {', '.join(map(str, of['allowed_values']))}",
-    ),
-    "str_length": lambda value, of: (
-        value.str.len_chars() >= of["min_value"],
-        f"has fewer than {of['min_value']} characters",
-    ),
-}
-
 
 def compile_contract(schema: pa.DataFrameSchema) -> Contract:
     """Rules over rows whose columns are typed, and whose given values are kept (see `rules.keep_given`)."""
@@ -57,16 +38,8 @@ def compile_contract(schema: pa.DataFrameSchema) -> Contract:
 
 
 def _rules(name: str, column: pa.Column) -> Iterator[Rule]:
-    value = pl.col(name)
-    # The text is only looked at where the typed value is null, which is rare.
-    blank = (pl.when(value.is_null()).then(given(name)).cast(pl.String).str.strip_chars() == "").fill_null(True)
-    if not column.nullable:
-        yield Rule("MISSING_FIELD", value.is_null() & blank, pl.lit(f"{name} is missing"))
-    words = {"Int64": "a whole number", "Float64": "a number", "Boolean": "true or false"}
-    yield Rule("INVALID_VALUE", ~blank, quoting(name, f"is not {words.get(str(column.dtype), column.dtype)}"))
-    for check in column.checks:
-        passes, complaint = _CHECKS[str(check.name)](value, check.statistics)
-        yield Rule(str(check.error), ~passes, quoting(name, complaint))
+    checks = (Check(str(check.error), str(check.name), check.statistics) for check in column.checks)
+    return value_rules(name, column.dtype, checks, nullable=column.nullable)
 
 
 @cache

@@ -6,7 +6,7 @@ ADVICE = {
     "AMBIGUOUS_ZONE": "deep inside two fields; redraw or retire one, and these anchor by themselves",
     "CONFLICTING_RESUBMISSION": "the same identity came earlier with other content, and the earlier record stands",
     "DAMAGED_FILE": "it could not be read to its end; export it again",
-    "DUPLICATE_ID": "the id column repeats within the file; merge the features or choose another --id-column",
+    "DUPLICATE_ID": "an id repeats; merge the features, choose another --id-column, or give a layer `newest_by`",
     "DUPLICATE_STATISTIC": "one resource or export gives two values for the same animal, metric and time",
     "FILE_TOO_LARGE": "it must be read whole and is over `limits.document_mb`; split it",
     "FUTURE_TIMESTAMP": "dated after its arrival; check the device's clock, or --timezone",
@@ -14,7 +14,7 @@ ADVICE = {
     "IN_TRANSIT": "outside every field with the implement off; nothing to do",
     "INCONVERTIBLE_UNIT": "its unit is not of the kind that `sensor_units` sets for its metric",
     "INVALID_DEVICE_ID": "a device id has 8 characters or more",
-    "INVALID_GEOMETRY": "its area is in doubt; redraw it",
+    "INVALID_GEOMETRY": "it cannot be read or its area is in doubt; redraw it, or let a layer's contract repair it",
     "INVALID_JSON": "the line is not a JSON object",
     "INVALID_OPERATION": "use plant, spray, fertilize, harvest, till or other",
     "INVALID_RATE": "a rate is 0 or more",
@@ -36,6 +36,7 @@ ADVICE = {
     "PHYSIOLOGICAL_OUTLIER": "no animal gives that value; check the sensor, or the unit (--mapping)",
     "SOURCE_MISMATCH": "the resource names another source or location than its sender's",
     "SWAPPED_COORDINATES": "latitude and longitude appear to be swapped",
+    "UNDECLARED_COLUMN": "add the column to the layer's contract, and these commit by themselves",
     "UNIT_MISMATCH": "the unit or aggregation is not the one in the `metrics` settings",
     "UNKNOWN_ANIMAL": "ingest her row of animals, or the device's assignment, and these commit by themselves",
     "UNKNOWN_CRS": "the file does not say what its coordinates are; ingest it again with --crs",
@@ -43,6 +44,9 @@ ADVICE = {
     "UNSUPPORTED_DURATION": "ICAR statistics last PT1H, and an export's readings an hour at most",
     "UNSUPPORTED_METRIC": "add the metric to the `metrics` settings, and these commit by themselves",
     "UNRECOGNISED_FILE": "it stays in Bronze; `quarantine replay` reads it with --as, --mapping or a plug-in reader",
+    "VALUE_NOT_ALLOWED": "the layer's contract does not allow it; correct the feature, or the contract",
+    "VALUE_OUT_OF_RANGE": "it is outside the range in the layer's contract; correct the feature, or the contract",
+    "WRONG_GEOMETRY_TYPE": "it is not one of the `geometry.types` in the layer's contract",
 }
 
 HARMLESS = frozenset({"IN_TRANSIT", "UNPUBLISHED_BOUNDARY"})

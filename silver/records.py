@@ -1,6 +1,6 @@
 """What readers are given and what they give back. Nothing here, or in a reader, knows Spark."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date, datetime
 
@@ -8,10 +8,23 @@ import polars as pl
 
 from ..conf.flags import Flags
 from ..conf.herd import Metric
+from ..conf.layers import LayerContract
 from ..conf.settings import Settings
 from .rules import Contract
 
 HEAD_BYTES = 1 << 16
+
+
+@dataclass(frozen=True)
+class Window:
+    """Some row groups of a large Parquet file."""
+
+    groups: Sequence[int]
+    offset: int
+    """Where in the file the bytes at hand start."""
+    size: int
+    """Of the whole file."""
+    footer: bytes
 
 
 @dataclass(frozen=True)
@@ -26,6 +39,9 @@ class Document:
     first_line: int = 1
     metrics: Mapping[str, Metric] | None = None
     """The lake's `metrics` settings, for readers that know a column by its metric."""
+    contract: LayerContract | None = None
+    """Of the layer that it is read as."""
+    window: Window | None = None
 
     @property
     def name(self) -> str:
@@ -118,6 +134,10 @@ class Piece:
     """Fewer than its rows when some are only context from a neighbouring shard."""
     day: date | None = None
     footprint: bytes | None = None
+    contract: str | None = None
+    """For a kind that has more than one."""
+    facts: str | None = None
+    """JSON: what can be known of it without opening it."""
 
 
 @dataclass(frozen=True)

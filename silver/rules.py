@@ -1,7 +1,8 @@
 """Row rules as Polars expressions, and the single pass that applies them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import polars as pl
 
@@ -18,6 +19,47 @@ class Contract:
     name: str
     """With its version, as in `telemetry/1`."""
     rules: Sequence[Rule]
+
+
+class Check(NamedTuple):
+    code: str
+    name: str
+    """As pandera names the check, and its `statistics`."""
+    statistics: dict[str, Any]
+
+
+# For each kind of check: the test that a value must pass, and what to say of one that does not.
+_CHECKS: dict[str, Callable[[pl.Expr, dict[str, Any]], tuple[pl.Expr, str]]] = {
+    "greater_than_or_equal_to": lambda value, of: (value >= of["min_value"], f"is below {of['min_value']}"),
+    "less_than_or_equal_to": lambda value, of: (value <= of["max_value"], f"is above {of['max_value']}"),
+    "str_matches": lambda value, of: (value.str.contains(f"^(?:{of['pattern']})$"), f"does not match {of['pattern']}"),
+    "in_range": lambda value, of: (
+        value.is_between(of["min_value"], of["max_value"]),
+        f"is not between {of['min_value']} and {of['max_value']}",
+    ),
+    "isin": lambda value, of: (
+        value.is_in(list(of["allowed_values"])),
+        f"is not one of {', '.join(map(str, of['allowed_values']))}",
+    ),
+    "str_length": lambda value, of: (
+        value.str.len_chars() >= of["min_value"],
+        f"has fewer than {of['min_value']} characters",
+    ),
+}
+_TYPES = {"Int64": "a whole number", "Float64": "a number", "Boolean": "true or false", "Date": "an ISO 8601 date"}
+
+
+def value_rules(name: str, dtype: object, checks: Iterable[Check], *, nullable: bool) -> Iterator[Rule]:
+    """For a column that is typed, and whose given values are kept."""
+    value = pl.col(name)
+    # The text is only looked at where the typed value is null, which is rare.
+    blank = (pl.when(value.is_null()).then(given(name)).cast(pl.String).str.strip_chars() == "").fill_null(True)
+    if not nullable:
+        yield Rule("MISSING_FIELD", value.is_null() & blank, pl.lit(f"{name} is missing"))
+    yield Rule("INVALID_VALUE", ~blank, quoting(name, f"is not {_TYPES.get(str(dtype), dtype)}"))
+    for check in checks:
+        passes, complaint = _CHECKS[check.name](value, check.statistics)
+        yield Rule(check.code, ~passes, quoting(name, complaint))
 
 
 def given(column: str) -> pl.Expr:

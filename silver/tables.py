@@ -2,6 +2,7 @@
 
 from ..storage.tables import Column, Slices, Table, View
 from .herd.tables import HELD_SQL, RESUBMISSIONS, SUBMISSIONS
+from .layers.tables import HELD_FEATURES, REPEATS
 from .measurement_tables import HELD_MEASUREMENTS, SET_ASIDE
 from .references.declaration import REFERENCE_ROWS
 
@@ -152,6 +153,6 @@ QUARANTINE = View(
     FROM silver.validated WHERE state = 'held'
     """
     + HELD_SQL
-    + f"UNION ALL {HELD_MEASUREMENTS}",
-    (FIXES, VALIDATED, SUBMISSIONS, RESUBMISSIONS, REFERENCE_ROWS, SET_ASIDE),
+    + f"UNION ALL {HELD_MEASUREMENTS} UNION ALL {HELD_FEATURES}",
+    (FIXES, VALIDATED, SUBMISSIONS, RESUBMISSIONS, REFERENCE_ROWS, SET_ASIDE, REPEATS),
 )

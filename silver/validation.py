@@ -9,6 +9,7 @@ import polars as pl
 
 from . import readers
 from .herd.checking import OBSERVATION
+from .layers.checking import FEATURE
 from .measurements import MEASUREMENT
 from .outlines import BOUNDARY
 from .readers import references
@@ -21,6 +22,7 @@ KINDS: dict[str, Kind] = {
     "boundary": BOUNDARY,
     "measurement": MEASUREMENT,
     "observation": OBSERVATION,
+    "feature": FEATURE,
     **references.KINDS,
 }
 
@@ -50,7 +52,8 @@ def validate(document: Document, origin: Origin, context: Context) -> Iterator[p
     """No content stops a job: whatever a reader chokes on is held, and what it gave before that stands."""
     try:
         silent = document.start is None
-        for finding in readers.read(replace(document, metrics=context.settings.metrics)):
+        contract = readers.contract_for(document.flags.kind, context.settings.layers)
+        for finding in readers.read(replace(document, metrics=context.settings.metrics, contract=contract)):
             for rows in list(rows_of(finding, origin, context)):
                 silent = False
                 yield rows
@@ -88,7 +91,8 @@ def _packed(sound: Records, origin: Origin, context: Context) -> pl.DataFrame:
     contract = context.contracts.get(sound.kind)
     pieces = KINDS[sound.kind].pieces(origin.stamp(sound.rows, sound.kind, sound.file), context.settings)
     rows = [
-        {"kind": sound.kind, "state": "sound", "contract": contract and contract.name, "body": pack(piece.rows)}
+        {"kind": sound.kind, "state": "sound", "body": pack(piece.rows), "detail": piece.facts}
+        | {"contract": piece.contract or (contract and contract.name)}
         | {"shard": piece.shard, "day": piece.day, "footprint": piece.footprint, "records": piece.records}
         for piece in pieces
     ]

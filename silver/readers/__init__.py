@@ -1,11 +1,13 @@
 """A reader for each format. A new format is one `Reader` in this list."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping
 
 from ...conf.errors import AcrelakeError
+from ...conf.layers import LayerContract
 from ..records import Document, Finding, Note, Reader, UnreadableError
 from ..references import REFERENCES
 from . import (
+    feature_files,
     geoparquet,
     herd_sheets,
     icar,
@@ -39,12 +41,26 @@ _PLURALS = {"boundaries": "boundary", "fields": "boundary", "events": "telemetry
 _PLURALS |= {"observations": "observation", "herd": "observation"} | {each.name: each.kind for each in REFERENCES}
 
 
-def known_kind(kind: str) -> str:
-    """What `--as` names, in its one spelling."""
-    kinds = sorted({each for reader in (*READERS, *plugins.installed()[0]) for each in reader.kinds})
-    if (spelt := _PLURALS.get(kind.lower(), kind.lower())) not in kinds:
-        raise AcrelakeError(f"There is no kind `{kind}`; --as takes {', '.join(kinds)}.")
-    return spelt
+def _kinds() -> list[str]:
+    return sorted({each for reader in (*READERS, *plugins.installed()[0]) for each in reader.kinds})
+
+
+def known_kind(kind: str, layers: Collection[str] = ()) -> str:
+    """What `--as` names, in its one spelling: a kind of record, or one of these layers."""
+    spelt, layer = _PLURALS.get(kind.lower(), kind.lower()), kind.lower().replace("-", "_")
+    if spelt in _kinds() and layer in layers:
+        raise AcrelakeError(f"`{kind}` is a kind of record; give the layer of that name another in the settings.")
+    if spelt not in _kinds() and layer not in layers:
+        raise AcrelakeError(
+            f"There is no kind `{kind}`; --as takes {', '.join([*_kinds(), *layers])}, or a layer whose contract you"
+            " add under `layers` in the lake's acrelake.yml."
+        )
+    return layer if layer in layers else spelt
+
+
+def contract_for(kind: str | None, layers: Mapping[str, LayerContract]) -> LayerContract | None:
+    """None unless the kind is a layer."""
+    return layers[kind] if kind in layers and kind not in _kinds() else None
 
 
 def reader_for(name: str, head: bytes, kind: str | None) -> Reader | None:
@@ -60,6 +76,10 @@ def reader_for(name: str, head: bytes, kind: str | None) -> Reader | None:
 def read(document: Document) -> Iterator[Finding]:
     if len(document.files) == 1 and not document.head.strip():
         return iter([Note(f"{document.name} is empty")])
+    if document.contract:
+        return feature_files.read(document)
+    if document.flags.kind and document.flags.kind not in _kinds():
+        raise UnreadableError(f"the settings have no layer {document.flags.kind} to read it as", "UNRECOGNISED_FILE")
     head = document.body if is_workbook(document.name, document.head) else document.head  # A zip is read from its end.
     reader = reader_for(document.name, head, document.flags.kind)
     if not document.flags.kind and not reader and herd_sheets.is_meant(document.flags):

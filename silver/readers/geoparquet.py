@@ -1,6 +1,5 @@
 """Boundaries and work in GeoParquet, in Parquet's own geometry type, or in plain columns of Parquet."""
 
-import io
 import json
 from collections.abc import Iterator
 from typing import Any, cast
@@ -31,6 +30,18 @@ def geometry_column(file: Any) -> tuple[str, str, str | None]:
     raise UnreadableError("it is Parquet with no geometry column", "UNRECOGNISED_FILE")
 
 
+def as_wkb(column: Any, encoding: str) -> pl.Series:
+    """From an Arrow array in any of GeoParquet's encodings."""
+    column = column.storage if isinstance(column, pa.ExtensionArray) else column
+    if encoding.upper() == "WKB":
+        return pl.Series("geometry", column.cast(pa.large_binary()))
+    import geopandas
+
+    field = pa.field("geometry", column.type, metadata={"ARROW:extension:name": f"geoarrow.{encoding}"})
+    shapes = geopandas.GeoDataFrame.from_arrow(pa.table([column], pa.schema([field]))).geometry
+    return pl.Series("geometry", shapes.to_wkb().tolist(), pl.Binary)
+
+
 def _read(document: Document) -> Iterator[Finding]:
     import pyarrow.parquet as pq
 
@@ -47,14 +58,7 @@ def _read(document: Document) -> Iterator[Finding]:
             raise
         records = pl.int_range(1, table.num_rows + 1, eager=True)
         return read_work(WorkTable(cast(pl.DataFrame, pl.from_arrow(table)), records, document.flags), document.name)
-    if encoding == "WKB":
-        geometry = pl.Series(table[name].to_pylist(), dtype=pl.Binary)
-    else:
-        import geopandas
-
-        geometry = pl.Series(
-            geopandas.read_parquet(cast(Any, io.BytesIO(document.body))).geometry.to_wkb().tolist(), dtype=pl.Binary
-        )
+    geometry = as_wkb(table[name].combine_chunks(), encoding)
     attributes = cast(pl.DataFrame, pl.from_arrow(table.drop_columns([name])))
     return read_layers(document, [Layer(name, attributes, geometry, crs, means_wgs84=False)])
 

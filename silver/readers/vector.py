@@ -5,7 +5,7 @@ import re
 import tempfile
 import warnings
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, Any, cast
@@ -55,6 +55,16 @@ def _suffix_by_content(head: bytes) -> str | None:
 
 def _recognises(name: str, head: bytes) -> bool:
     return name.lower().endswith(_SUFFIXES) or _is_kmz(name, head) or _suffix_by_content(head) is not None
+
+
+def is_gdals(name: str, head: bytes) -> bool:
+    """As against a table of text, which may hold WKT."""
+    sheet = name.lower().endswith((".csv", ".tsv")) or _suffix_by_content(head) == ".csv"
+    return name.lower().endswith(_SUFFIXES) or (not sheet and _recognises(name, head))
+
+
+def is_kml(document: Document) -> bool:
+    return _is_kmz(document.name, document.head) or _suffix_by_content(document.head) == ".kml"
 
 
 def _refuse_pointers(document: Document) -> None:
@@ -125,8 +135,11 @@ def _straightened(layer: "Layer", path: Path) -> "Layer":
     return layer
 
 
-def layers(document: Document) -> Iterator["Layer"]:
-    """The document's layers that have features, read one at a time."""
+def layers(document: Document, wants_key: Callable[[str], bool] = lambda name: False) -> Iterator["Layer"]:
+    """The document's layers that have features, read one at a time.
+
+    GDAL leaves out a database's primary key, unless `wants_key` takes its name.
+    """
     import pyogrio
     from pyogrio.errors import DataLayerError, DataSourceError
 
@@ -146,12 +159,16 @@ def layers(document: Document) -> Iterator["Layer"]:
             for name, kind in pyogrio.list_layers(path):
                 if kind is None:
                     continue
-                about, table = pyogrio.read_arrow(path, layer=name, encoding=_text_encoding(document))
+                info = pyogrio.read_info(path, layer=name)
+                keyed = bool(info["fid_column"]) and wants_key(info["fid_column"])
+                about, table = pyogrio.read_arrow(
+                    path, layer=name, encoding=_text_encoding(document), return_fids=keyed
+                )
                 column = about["geometry_name"] or "wkb_geometry"
                 geometry = pl.Series(table[column].cast(pa.large_binary()))
                 attributes = cast(pl.DataFrame, pl.from_arrow(table.drop_columns([column])))
                 # GDAL reports WGS84 for GeoJSON that declares nothing, even when its numbers are metres.
-                geojson = pyogrio.read_info(path, layer=name)["driver"] in _WGS84_BY_DEFINITION
+                geojson = info["driver"] in _WGS84_BY_DEFINITION
                 silent = geojson and not re.search(rb'"crs"\s*:\s*\{', path.read_bytes())
                 if geojson and (lost := _features_in(path) - table.num_rows) > 0:  # GDAL passes over them in silence.
                     raise UnreadableError(f'{lost:,} of its features lack `"type": "Feature"`')
@@ -192,8 +209,7 @@ def _laid_out(document: Document, folder: Path) -> Path:
 def _read(document: Document) -> Iterator[Finding]:
     from .layers import read_layers
 
-    is_kml = _is_kmz(document.name, document.head) or _suffix_by_content(document.head) == ".kml"
-    return read_layers(document, layers(document), are_folders=is_kml)
+    return read_layers(document, layers(document), are_folders=is_kml(document))
 
 
 READER = Reader(("boundary", "telemetry"), _recognises, _read)

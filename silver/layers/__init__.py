@@ -1,0 +1,1 @@
+"""Spatial layers, each defined by a contract in the settings."""

@@ -1,0 +1,145 @@
+"""Features against their layer's contract, and packed for the stages that settle them."""
+
+from collections.abc import Iterator
+from datetime import datetime
+
+import numpy as np
+import polars as pl
+from pydantic import BaseModel
+
+from ...conf.flags import DEFAULT_SOURCE
+from ...conf.layers import LayerContract
+from ...conf.settings import Settings
+from ..records import Context, Kind, Piece
+from ..rules import Rule, sort_out
+from . import columns
+from .attributes import DECLARED, names_in
+from .hashing import content_hashes, words
+from .tables import BUCKET
+
+BUCKETS = 32
+_SHOWN = 80
+
+
+class Facts(BaseModel):
+    """What all the features of a piece share, and what they add up to."""
+
+    layer: str
+    source: str
+    received_at: datetime
+    source_crs: str | None
+    crs_assumed: bool
+    in_order: bool
+    dated: bool
+    totals: dict[str, float]
+    digest: int
+    """The sum of their content hashes, which wraps at 64 bits."""
+
+
+_SHARED = [name for name in Facts.model_fields if name not in ("totals", "digest")]
+
+
+def check(rows: pl.DataFrame, context: Context) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """Rows are as `readers.feature_rows.as_features` makes them, and the flags' kind is their layer."""
+    from .placing import by_crs, identity_of, placed
+
+    flags, layer = context.flags, str(context.flags.kind)
+    contract, sound, held = context.settings.layers[layer], [], []
+    for own, drawn, crs in by_crs(rows, flags.crs or contract.geometry.crs):
+        attributes, rules = _typed(own, contract, context)
+        ground = placed(drawn, crs, own["flaw"], contract.geometry)
+        rules += [
+            Rule(code, pl.col("geometry code") == code, pl.col("geometry why"))
+            for code in ground["code"].drop_nulls().unique()
+        ]
+        checked = attributes.hstack(
+            [own["record"], ground["code"].alias("geometry code"), ground["why"].alias("geometry why")]
+        )
+        bad = sort_out(checked, rules or [Rule("", pl.lit(False), pl.lit(""))])[1]
+        kept = _kept(attributes, contract)
+        content = [(name, kept[label]) for label, name in names_in(kept).items()]
+        hashes = content_hashes([*content, (f"geometry in {identity_of(crs)}", own["geometry"])], own.height)
+        ids = attributes[contract.id] if contract.id else hashes.reinterpret(signed=False)
+        features = pl.DataFrame([*own.select("record", "crs_assumed"), hashes, *ground.drop("code", "why"), *kept])
+        features = features.with_columns(
+            feature_id=columns.as_text(ids),
+            source_crs=pl.lit(crs and crs.label, pl.String),
+            newest=attributes[contract.newest_by].to_physical() if contract.newest_by else pl.lit(0, pl.Int8),
+        )
+        sound.append(features.filter(~pl.col("record").is_in(bad["record"].implode())) if bad.height else features)
+        held.append(_with_ids(bad, features if contract.id else None))
+    return pl.concat(sound).with_columns(
+        layer=pl.lit(layer),
+        source=pl.lit(flags.source or DEFAULT_SOURCE),
+        received_at=context.received_at,
+        in_force_at=flags.effective_from or context.received_at,
+        in_order=bool(flags.in_order),
+        dated=flags.effective_from is not None,
+    ), pl.concat(held)
+
+
+def _typed(rows: pl.DataFrame, contract: LayerContract, context: Context) -> tuple[pl.DataFrame, list[Rule]]:
+    """The declared columns under their own names, the others under their labels, and the rules for them."""
+    names = names_in(rows)
+    found = columns.matched(contract, set(names.values()), context.flags.id_column)
+    taken = {name for own in found.values() for name in own}
+    others = {label: name for label, name in names.items() if name not in taken}
+    typed, rules = [rows[label] for label in others], []
+    for name, column in contract.columns.items():
+        parts = [rows[label] for own in found[name] for label, each in names.items() if each == own]
+        typed += columns.declared(name, column, parts, rows.height, context.flags.timezone).get_columns()
+        suspects = {label: each for label, each in others.items() if not parts or columns.alike(name, each)}
+        rules += columns.column_rules(name, column, suspects, context)
+    if contract.undeclared == "hold" and others:
+        there = columns.listed(others)
+        rules.append(Rule("UNDECLARED_COLUMN", there.is_not_null(), pl.format("the contract has no column {}", there)))
+    return pl.DataFrame(typed), rules
+
+
+def _kept(attributes: pl.DataFrame, contract: LayerContract) -> pl.DataFrame:
+    own = [attributes[name].alias(DECLARED + name) for name in contract.columns]
+    others = names_in(attributes) if contract.undeclared == "keep" else {}
+    # Under --id-column, the file may have another column by the id's name.
+    return pl.DataFrame(
+        [*own, *(attributes[label].alias(label + "_" * (name in contract.columns)) for label, name in others.items())]
+    )
+
+
+def _with_ids(held: pl.DataFrame, features: pl.DataFrame | None) -> pl.DataFrame:
+    if features is None or held.is_empty():
+        return held
+    named = held.join(features.select("record", "feature_id"), on="record", maintain_order="left")
+    detail = pl.concat_str(pl.col("feature_id").str.head(_SHOWN), "detail", separator=": ", ignore_nulls=True)
+    return named.select("record", "reasons", detail=detail)
+
+
+def pieces(rows: pl.DataFrame, settings: Settings) -> Iterator[Piece]:
+    """The features of each CRS as one piece; and their ids, which account for no record, in buckets."""
+    layer, reading = rows["layer"][0], rows["reading"][0]
+    contract = settings.layers[layer]
+    one = rows["source_crs"].eq_missing(rows["source_crs"][0]).all() and rows["crs_assumed"].n_unique() == 1
+    for own in [rows] if one else rows.partition_by("source_crs", "crs_assumed"):
+        first = own["record"][0]
+        summed = {name: DECLARED + name for name, column in contract.columns.items() if column.total}
+        facts = Facts(
+            **own.head(1).select(_SHARED).row(0, named=True),
+            totals={
+                name: own[label].cast(pl.Float64).sum() for name, label in ({"area_m2": "area_m2"} | summed).items()
+            },
+            digest=int(own["content_hash"].to_numpy().sum()),
+        )
+        body = own.drop(*_SHARED, "reading", "payload_id", "discarded", "newest", "in_force_at")
+        name = f"{layer}/{reading:015}/{first:010}"
+        yield Piece(name, body, own.height, contract=f"{layer}/{contract.version}", facts=facts.model_dump_json())
+        ids = own.select(
+            *("feature_id", "content_hash", "record", "discarded", "newest"),
+            *("reading", "received_at", "in_force_at", "in_order"),
+            piece=pl.lit(name, pl.Categorical),
+            payload_id=pl.lit(own["payload_id"][0], pl.Categorical),
+            bucket=pl.Series((words(own["feature_id"]) % np.uint64(BUCKETS)).astype(np.uint8)),
+        )
+        for (bucket,), some in ids.partition_by("bucket", as_dict=True, include_key=False).items():
+            yield Piece(f"{BUCKET}{layer}/{bucket:02}", some, 0)
+
+
+FEATURE = Kind(check, pieces)

@@ -1,0 +1,159 @@
+"""A file's columns against a contract's: which is which, and each value in its declared type."""
+
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from datetime import timedelta
+from difflib import SequenceMatcher
+
+import polars as pl
+
+from ...conf.layers import LayerColumn, LayerContract
+from ..readers.cells import folded
+from ..records import Context
+from ..rules import Check, Rule, quoting, typed, value_rules
+from ..times import UTC_TIME, with_utc
+
+DTYPES: dict[str, pl.DataType] = {
+    "text": pl.String(),
+    "integer": pl.Int64(),
+    "number": pl.Float64(),
+    "boolean": pl.Boolean(),
+    "date": pl.Date(),
+    "timestamp": UTC_TIME,
+}
+_DBF_NAME = 10
+_CONTROLS = r"[\x00-\x08\x0b\x0c\x0e-\x1f]"
+_OTHERS_NAMED = 6
+_ALIKE = 0.7
+
+
+def matched(contract: LayerContract, names: Collection[str], id_column: str | None) -> dict[str, list[str]]:
+    """For each of the contract's columns, the file's names for it, best first."""
+    found = {}
+    for name, column in contract.columns.items():
+        spellings = [id_column] if id_column and name == contract.id else [name, *column.aliases]
+        free = sorted(each for each in names if each not in contract.columns)
+        own = [each for each in spellings if each in names]
+        own += [each for spelling in map(folded, spellings) for each in free if folded(each) == spelling]
+        found[name] = list(dict.fromkeys(own))
+    taken = {each for own in found.values() for each in own}
+    for cut in (each for each in names if len(each) == _DBF_NAME and each not in taken):  # As a shapefile cuts names.
+        meant = [
+            name
+            for name, column in contract.columns.items()
+            if not found[name] and any(each.lower().startswith(cut.lower()) for each in (name, *column.aliases))
+        ]
+        if len(meant) == 1:
+            found[meant[0]] = [cut]
+    return found
+
+
+def likeness(name: str, other: str) -> float:
+    one, two = folded(name), folded(other)
+    within = len(two) > 3 and (two in one or one in two)
+    return max(SequenceMatcher(None, one, two).ratio(), _ALIKE * within)
+
+
+def alike(name: str, other: str) -> bool:
+    return likeness(name, other) >= _ALIKE
+
+
+def renamed(contract: LayerContract, found: dict[str, list[str]], names: Collection[str]) -> Iterator[tuple[str, str]]:
+    """Optional columns that are absent, each with an undeclared one that looks like it."""
+    others = sorted({*names} - {each for own in found.values() for each in own})
+    for name, column in contract.columns.items():
+        if not column.required and not found[name]:
+            yield from ((name, other) for other in others if alike(name, other))
+
+
+def as_text(column: pl.Series) -> pl.Series:
+    """17.0 is 17, since many formats have only one kind of number."""
+    if not column.dtype.is_float():
+        return column.cast(pl.String)
+    column = column.fill_nan(None)
+    whole = column.cast(pl.Int64, strict=False)
+    return whole.cast(pl.String).zip_with((whole == column).fill_null(False), column.cast(pl.String))
+
+
+def as_type(column: pl.Series, kind: str) -> pl.Series:
+    """Null where a value is not of that type. Nothing is rounded, and true is no number."""
+    numeric, dtype = column.dtype.is_numeric(), DTYPES[kind]
+    if kind == "date" and column.dtype != pl.Date:
+        day = column.cast(pl.String).str.strip_chars().str.replace(r"[T ]00:00(:00(\.0+)?)?(Z|\+00:?00)?$", "")
+        return day.set(~day.str.contains(r"^\d{4}-").fill_null(False), None).str.to_date("%Y-%m-%d", strict=False)
+    if column.dtype != dtype and not (numeric and kind == "number"):
+        column = as_text(column)
+    if column.dtype == pl.String and kind == "integer":
+        column = column.str.replace(r"\.0+\s*$", "")
+    if kind == "text" and column.str.contains(_CONTROLS).any():  # Neither PostgreSQL nor Excel can hold them.
+        column = column.str.replace_all(_CONTROLS, "\ufffd")
+    rows = column.to_frame("value")
+    return rows.select(typed(rows, "value", dtype)).to_series()
+
+
+def first_of(parts: Iterable[pl.Series], dtype: pl.DataType, height: int) -> pl.Series:
+    """The first value that is there, in each row."""
+    whole, *others = [*parts] or [pl.Series(dtype=dtype).extend_constant(None, height)]
+    for part in others:
+        whole = whole.fill_null(part)
+    return whole
+
+
+def declared(name: str, column: LayerColumn, parts: Sequence[pl.Series], height: int, zone: str | None) -> pl.DataFrame:
+    """A column in its type, beside what was given. `parts` are the file's columns for it."""
+    parts = [part.fill_nan(None) if part.dtype.is_float() else part for part in parts]
+    source = parts[0] if len(parts) == 1 else first_of(map(unless_blank, parts), pl.String(), height)
+    rows = source.to_frame(f"given {name}")
+    if column.type != "timestamp":
+        return rows.with_columns(as_type(source, column.type).alias(name))
+    text = source.cast(UTC_TIME) if getattr(source.dtype, "time_zone", None) else unless_blank(source)
+    times = with_utc(text.to_frame("moment"), "moment", column.timezone or zone)
+    return rows.with_columns(times["moment"].alias(name), times["wall_clock"].alias(f"wall clock {name}"))
+
+
+def unless_blank(column: pl.Series) -> pl.Series:
+    text = as_text(column)
+    return text.set((text.str.strip_chars() == "").fill_null(False), None)
+
+
+def column_rules(name: str, column: LayerColumn, others: dict[str, str], context: Context) -> Iterator[Rule]:
+    """`others`: the rows' undeclared columns that it may have been renamed to, each with its name in the file."""
+    checks = []
+    if column.min is not None:
+        checks.append(Check("VALUE_OUT_OF_RANGE", "greater_than_or_equal_to", {"min_value": column.min}))
+    if column.max is not None:
+        checks.append(Check("VALUE_OUT_OF_RANGE", "less_than_or_equal_to", {"max_value": column.max}))
+    if column.allowed:
+        cast = {"text": str, "integer": int, "number": float}[column.type]
+        checks.append(Check("VALUE_NOT_ALLOWED", "isin", {"allowed_values": [*map(cast, column.allowed)]}))
+    if column.pattern:
+        checks.append(Check("VALUE_NOT_ALLOWED", "str_matches", {"pattern": column.pattern}))
+    for rule in value_rules(name, DTYPES[column.type], checks, nullable=not column.required):
+        if rule.code == "MISSING_FIELD":
+            yield Rule(rule.code, rule.broken, pl.concat_str(rule.detail, _instead(name, others), ignore_nulls=True))
+        elif rule.code == "INVALID_VALUE" and column.type == "timestamp":
+            yield from _time_rules(name, column, rule.broken, context)
+        else:
+            yield rule
+
+
+def listed(others: dict[str, str]) -> pl.Expr:
+    """The names of those of these columns that have a value in the row; null if none has."""
+    there = [pl.when(pl.col(key).is_not_null()).then(pl.lit(name)) for key, name in others.items()]
+    return pl.concat_str(pl.lit(None, pl.String), *there, separator=", ", ignore_nulls=True).replace("", None)
+
+
+def _instead(name: str, others: dict[str, str]) -> pl.Expr:
+    likeliest = sorted(others.items(), key=lambda each: (-likeness(name, each[1]), each[1]))[:_OTHERS_NAMED]
+    return pl.format(" (if it is one of {}, add that to its `aliases`)", listed(dict(likeliest)))
+
+
+def _time_rules(name: str, column: LayerColumn, unread: pl.Expr, context: Context) -> Iterator[Rule]:
+    wall, zone = pl.col(f"wall clock {name}").is_not_null(), column.timezone or context.flags.timezone
+    yield Rule("INVALID_TIMESTAMP", unread & ~wall, quoting(name, "is not an ISO 8601 time"))
+    if zone:
+        yield Rule("AMBIGUOUS_TIMESTAMP", unread & wall, quoting(name, f"is no single moment in {zone}"))
+    else:
+        yield Rule("NAIVE_TIMESTAMP", unread & wall, quoting(name, "has no offset"))
+    if column.past:
+        latest = context.received_at + timedelta(minutes=context.settings.clock.future_minutes)
+        yield Rule("FUTURE_TIMESTAMP", pl.col(name) > latest, quoting(name, "is after its arrival"))

@@ -1,0 +1,97 @@
+"""Which records are versions, and which version is current. The result depends on no other bucket of ids."""
+
+from collections.abc import Collection, Iterator
+from datetime import UTC
+
+import polars as pl
+
+from ...registry.readings import PER_ENTRY
+from ..validation import unpack
+from .attributes import as_json, names_in
+from .checking import Facts
+
+_ORDER = ("newest", "in_force_at", "reading", "record")
+_VERSIONS = ("current", "superseded")
+
+REPEATED = {
+    "reasons": pl.lit(["DUPLICATE_ID"]),
+    "detail": pl.format(
+        "{}: the delivery has this id more than once, with other content", pl.col("feature_id").str.head(80)
+    ),
+}
+
+
+def conflicting() -> pl.Expr:
+    """Records that arrived together with one id, when nothing says which is the newer."""
+    together = ("feature_id", "received_at", "newest", "in_order")
+    return ~pl.col("in_order") & (
+        pl.col("content_hash").min().over(together) != pl.col("content_hash").max().over(together)
+    )
+
+
+def fates(ids: pl.DataFrame, retries: Collection[int]) -> pl.DataFrame:
+    """The `state` and `version` of each record that is not simply its feature's only one.
+
+    Content that a feature had before is a retry if it is a message, or if its whole document came before (`retries`).
+    In any other document it says that the feature has changed back.
+    """
+    ids = ids.filter(pl.col("feature_id").is_duplicated() | pl.col("discarded")).sort(_ORDER)
+    ids = ids.with_columns(again=~pl.struct("feature_id", pl.col("reading") // PER_ENTRY).is_first_distinct())
+    live = ids.filter(~pl.col("discarded")).with_columns(held=conflicting())
+    known = ~pl.struct("feature_id", "content_hash").is_first_distinct()
+    resent = pl.col("in_order") | pl.col("reading").is_in(list(retries))
+    told = live.filter(~pl.col("held")).with_columns(retry=known & resent)
+    new = told.filter(~pl.col("retry")).sort("feature_id", maintain_order=True)
+    same_id = pl.col("feature_id").eq_missing(pl.col("feature_id").shift())
+    new = new.with_columns(same=same_id & pl.col("content_hash").eq_missing(pl.col("content_hash").shift()))
+    place = pl.int_range(pl.len(), dtype=pl.Int32)
+    versions = new.filter(~pl.col("same")).with_columns(
+        version=place - pl.when(~same_id).then(place).forward_fill() + 1,
+        state=pl.when(same_id.shift(-1)).then(pl.lit("superseded")).otherwise(pl.lit("current")),
+    )
+    settled = [
+        versions.filter((pl.col("version") > 1) | (pl.col("state") != "current") | pl.col("again")),
+        *(each.with_columns(state=pl.lit("duplicate")) for each in (told.filter("retry"), new.filter("same"))),
+        live.filter("held").with_columns(state=pl.lit("held"), **REPEATED),
+        ids.filter("discarded").with_columns(state=pl.lit("discarded")),
+    ]
+    return pl.concat(settled, how="diagonal")
+
+
+def repeats(buckets: pl.DataFrame, retries: Collection[int]) -> Iterator[pl.DataFrame]:
+    """Rows of `silver.feature_repeats`. `buckets` has a row for each: its `shard`, and the `bodies` of its pieces."""
+    for row in buckets.iter_slices(1):
+        settled = fates(unpack(row["bodies"].explode()), retries).sort("record")
+        alone = pl.when(pl.col("state") == "held").then("record").alias("alone")
+        yield (
+            settled.group_by("piece", "state", alone)
+            .agg(
+                pl.first("reading", "payload_id", "reasons", "detail"),
+                pl.sum("again"),
+                records="record",
+                versions="version",
+                n=pl.len(),
+            )
+            .with_columns(record="alone", shard=pl.lit(row["shard"].item()))
+        )
+
+
+def features(pieces: pl.DataFrame) -> Iterator[pl.DataFrame]:
+    """Rows of `silver.features`, from pieces of `silver.validated`; each has its `repeats`, if any piece has some."""
+    for piece in pieces.iter_slices(1):
+        rows = unpack(piece["body"]).with_columns(version=pl.lit(1, pl.Int32), state=pl.lit("current"))
+        if "repeats" in piece.columns and piece["repeats"].count():
+            known = piece["repeats"].explode().struct.unnest().explode("records", "versions")
+            known = known.select("state", record="records", version="versions")
+            rows = rows.update(known, on="record").filter(pl.col("state").is_in(_VERSIONS))
+        if rows.height:
+            facts = Facts.model_validate_json(piece["detail"].item())
+            yield rows.drop(names_in(rows), strict=False).with_columns(
+                as_json(rows),
+                is_current=pl.col("state") == "current",
+                **{name: pl.lit(getattr(facts, name)) for name in ("layer", "source", "source_crs", "crs_assumed")},
+                received_at=facts.received_at.astimezone(UTC),
+                reading=piece["reading"].item(),
+                payload_id=pl.lit(piece["payload_id"].item()),
+                piece=pl.lit(piece["shard"].item()),
+            )

@@ -1,0 +1,90 @@
+"""Silver's tables of features.
+
+Features stay in the pieces in which they arrived, and only their ids are brought together, in buckets. So new features
+and retries rewrite nothing, and a correction rewrites just the piece of the version that it replaces.
+"""
+
+from ...storage.tables import Column, Slices, Table
+
+KIND = "feature"
+BUCKET = "#"
+"""How the shard of a bucket of ids starts, in `silver.validated`."""
+
+_READING = Column("reading", "long", "The document and its flags, as the ledger numbers them")
+_RECORD = Column("record", "long", "Its line in a text file, else its place in the document")
+_PAYLOAD = Column("payload_id", "string", "The raw payload")
+PIECE = Column("piece", "string", "The run of records that it arrived in")
+
+FEATURES = Table(
+    "silver.features",
+    "a version of a feature in a contract-defined layer",
+    (
+        Column("layer", "string", "The name of its contract"),
+        Column("feature_id", "string", "Its id in the layer"),
+        Column("version", "integer", "Counts from 1 within the feature"),
+        Column("is_current", "boolean", "True for one version of each feature"),
+        Column("content_hash", "long", "Of its attributes, and of its geometry and CRS as they came"),
+        Column("attributes", "string", "JSON: the contract's columns in their types, then any others that are kept"),
+        Column("geometry", "binary", "WGS84 WKB, in two dimensions"),
+        Column("area_m2", "double", "Geodesic area; 0 for points and lines"),
+        Column("west", "double", "Least longitude"),
+        Column("south", "double", "Least latitude"),
+        Column("east", "double", "Greatest longitude"),
+        Column("north", "double", "Greatest latitude"),
+        Column("geometry_fault", "string", "What was wrong with the geometry as it came, if anything"),
+        Column("repaired", "boolean", "That fault was mended"),
+        Column("source_crs", "string", "The CRS that it came in"),
+        Column("crs_assumed", "boolean", "The file did not declare that CRS"),
+        Column("source", "string", "Who sent it"),
+        Column("received_at", "timestamp", "When it arrived"),
+        _READING,
+        _RECORD,
+        _PAYLOAD,
+        PIECE,
+    ),
+    key="piece",
+    indexed=("reading", "layer"),
+    slices=Slices(
+        by=("layer", "piece"),
+        where="is_current",
+        # The hash speaks for the content.
+        ignoring=(
+            *("feature_id", "attributes", "geometry", "south", "east", "north", "geometry_fault", "source_crs"),
+            *("crs_assumed", "source", "received_at", "reading", "record", "payload_id"),
+        ),
+    ),
+    rows_per_file=60_000,
+)
+
+REPEATS = Table(
+    "silver.feature_repeats",
+    "records of one piece with one fate, whose ids came more than once; a held record has a row to itself",
+    (
+        Column("shard", "string", "The layer, and a hash of the ids"),
+        PIECE,
+        Column("state", "string", "current, superseded, duplicate, held or discarded"),
+        Column("records", "array<long>", "Their numbers in the document"),
+        Column("versions", "array<integer>", "The version that each is, if it is one"),
+        Column("n", "long", "How many they are"),
+        Column("again", "long", "How many have an id that came earlier in the same delivery"),
+        Column("reasons", "array<string>", "Why it is held"),
+        Column("detail", "string", "The same in words"),
+        _READING,
+        _RECORD,
+        _PAYLOAD,
+    ),
+    key="shard",
+    indexed=("reading", "piece"),
+    slices=Slices(by=("shard", "piece"), ignoring=("again", "reasons", "detail", "payload_id")),
+)
+
+HELD_FEATURES = f"""
+    SELECT payload_id, '{KIND}' AS kind, reasons, detail, reading, record, NULL AS event_at, NULL AS longitude,
+        NULL AS latitude
+    FROM silver.feature_repeats WHERE state = 'held'
+"""
+SETTLED_FEATURES = """
+    SELECT state, sum(n) AS n FROM silver.feature_repeats
+    WHERE {chosen} AND state IN ('duplicate', 'held', 'discarded') GROUP BY state
+    UNION ALL SELECT 'committed' AS state, count(*) AS n FROM silver.features WHERE {chosen}
+"""

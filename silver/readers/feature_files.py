@@ -1,0 +1,107 @@
+"""Any file that is read as a contract's layer."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import polars as pl
+
+from ...bronze.row_groups import MAGIC
+from ..layers.attributes import plain
+from ..layers.columns import matched
+from ..layers.tables import KIND
+from ..records import Document, Finding, Note, UnreadableError
+from . import feature_json, feature_parquet, json_text, sheets, vector
+from .cells import decimal_mark, folded, iso_times, plain_numbers
+from .feature_rows import as_features, from_columns, point_names
+
+if TYPE_CHECKING:
+    from .layers import Layer
+
+_JSON = (".json", ".jsonl", ".ndjson", ".geojson", ".geojsonl", ".geojsons")
+_GDALS_JSON = re.compile(rb'\A[^\n]*?"type"\s*:\s*"Topology"|"arcs"\s*:\s*\[|"geometryType"\s*:\s*"esriGeometry')
+
+
+def is_json(name: str, head: bytes) -> bool:
+    starts = re.match(r"[\s\x1e\ufeff]*(\{|\[\s*[{\]])", json_text.text_of(head[:1024]))
+    return bool(starts or name.lower().endswith(_JSON)) and not _GDALS_JSON.search(head)
+
+
+def read(document: Document) -> Iterator[Finding]:
+    name, head = document.name, document.head
+    if head.startswith(MAGIC):
+        return feature_parquet.read(document)
+    if sheets.is_workbook(name, document.body) and not name.lower().endswith(".kmz"):
+        return _read_sheet(document)
+    if is_json(name, head):
+        return feature_json.read(document)
+    if vector.is_gdals(name, head):
+        return _read_layers(document)
+    if name.lower().endswith((".zip", ".gz")):
+        raise UnreadableError("the archive is cut short or damaged")
+    return _read_sheet(document)
+
+
+def _read_sheet(document: Document) -> Iterator[Finding]:
+    contract, sheet = document.contract, sheets.read_sheet(document)
+    assert contract
+    cells = {column.name: column for column in sheet.rows.drop("record")}
+    found = matched(contract, cells, document.flags.id_column)
+    x, y = point_names(contract, list(cells))
+    if not x and not any(found.values()) and contract.columns:
+        raise _nothing_declared(document, list(cells))
+    types = dict.fromkeys([*x, *y], "number") | {
+        each: contract.columns[name].type for name, own in found.items() for each in own
+    }
+    numbers = [name for name, kind in types.items() if kind in ("integer", "number")]
+    decimal = sheet.decimal or decimal_mark(*(cells[name] for name in numbers))
+    cells |= {name: plain_numbers(cells[name], decimal) for name in numbers}
+    cells |= {
+        name: iso_times(cells[name], order=document.flags.date_order)
+        for name, kind in types.items()
+        if kind in ("date", "timestamp")
+    }
+    yield sheet.held(KIND)
+    yield from from_columns(document, list(cells.values()), sheet.rows["record"])
+
+
+def _nothing_declared(document: Document, names: list[str]) -> UnreadableError:
+    assert document.contract
+    wanted, given = (", ".join(each)[:300] for each in (document.contract.columns, names))
+    return UnreadableError(f"it has none of the columns {wanted} (it has {given})", "MISSING_FIELD")
+
+
+def _read_layers(document: Document) -> Iterator[Finding]:
+    contract, flags = document.contract, document.flags
+    assert contract
+
+    def fit(names: list[str]) -> int:
+        return sum(map(bool, matched(contract, names, flags.id_column).values()))
+
+    found = list(vector.layers(document, wants_key=lambda name: fit([name]) > 0))
+    names = ", ".join(layer.name for layer in found)
+    chosen = [layer for layer in found if folded(layer.name) == folded(flags.layer or str(flags.kind))]
+    if flags.layer and not chosen and len(found) > 1:
+        raise UnreadableError(f"it has no layer {flags.layer} for --layer (it has {names})", "MISSING_FIELD")
+    if vector.is_kml(document):  # Its layers are only folders.
+        chosen = [_without_styling(layer) for layer in (flags.layer and chosen) or found]
+    elif not chosen and found:
+        chosen = [max(found, key=lambda layer: fit(layer.attributes.columns))]
+    if len(chosen) < len(found) and not flags.layer:
+        yield Note(f"{document.name}: read {chosen[0].name}, of its layers {names}; --layer chooses another")
+    first = 1
+    for layer in chosen:
+        ground = layer.geometry.to_frame("geometry").with_columns(
+            record=pl.int_range(first, first + pl.len()),
+            crs=pl.lit(layer.crs, pl.String),
+            means_wgs84=layer.means_wgs84,
+        )
+        first += ground.height
+        yield from as_features(document, [plain(column) for column in layer.attributes], ground)
+
+
+def _without_styling(layer: "Layer") -> "Layer":
+    """GDAL gives every placemark these, whether or not the file does."""
+    styling = ("altitudeMode", "tessellate", "extrude", "visibility", "drawOrder", "icon")
+    return replace(layer, attributes=layer.attributes.drop(styling, strict=False))

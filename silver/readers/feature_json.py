@@ -1,0 +1,181 @@
+"""Features in JSON: a collection, an array, one alone, or any of these on each line; as GeoJSON or as flat objects.
+
+GDAL gives a property one type for the whole file, so a feature would hash differently in other company.
+"""
+
+import json
+from collections.abc import Iterator, Sequence
+from itertools import chain
+from typing import Any, NamedTuple
+
+import msgspec
+import numpy as np
+import polars as pl
+
+from ..layers.columns import matched
+from ..layers.tables import KIND
+from ..records import Document, Finding, Held, UnreadableError
+from . import json_text, sheets
+from .feature_rows import BATCH_ROWS, as_features, from_columns
+
+MOST_KEYS = 2_000
+_PER_LINE = 10**9
+_NULL = msgspec.Raw(b"null")
+_DTYPES = {str: pl.String, int: pl.Int64, float: pl.Float64, bool: pl.Boolean}
+_BROKEN = (msgspec.DecodeError, RecursionError)
+
+
+class _Object(msgspec.Struct, gc=False):
+    type: Any = None
+    id: Any = None
+    crs: Any = None
+    properties: Any = None
+    geometry: msgspec.Raw = _NULL
+    features: list[msgspec.Raw] | None = None
+
+
+class _Found(NamedTuple):
+    line: int
+    text: bytes | msgspec.Raw
+    read: _Object | None
+    crs: Any
+
+
+_decode = msgspec.json.Decoder(_Object | list[msgspec.Raw]).decode
+
+
+def takes_parts(head: bytes) -> bool:
+    lines = [line.strip(b"\x1e \r\xef\xbb\xbf") for line in head.split(b"\n")[:-1] if line.strip()]
+    whole = [line.startswith(b"{") and line.endswith(b"}") for line in lines]
+    return json_text.takes_parts(head) and sum(whole) > len(lines) / 2
+
+
+def read(document: Document) -> Iterator[Finding]:
+    found, by_line = _found(document)
+    numbers = np.array([each.line for each in found], np.int64)
+    places = np.arange(len(found)) - np.searchsorted(numbers, numbers)
+    records = places + 1 if not by_line else numbers * _PER_LINE + places + 1 if places.any() else numbers
+    for start in range(0, len(found), BATCH_ROWS):
+        yield from _findings(
+            document, found[start : start + BATCH_ROWS], pl.Series("record", records[start:][:BATCH_ROWS])
+        )
+
+
+def _found(document: Document) -> tuple[list[_Found], bool]:
+    """Each feature, and whether they came by the line."""
+    text = sheets.text_of(document.body).replace("\ufeff", "").replace("\x1e", "").encode()
+    if document.start is None:
+        whole = list(_within(text, 1, None))
+        if not (len(whole) == 1 and whole[0].read is None and whole[0].text is text):
+            return whole, False
+        if not json_text.is_lines(document.head):
+            raise UnreadableError("it is neither JSON Lines nor whole JSON", "INVALID_JSON")
+    lines = enumerate(text.splitlines(), start=document.first_line)
+    return [each for number, line in lines if line.strip(b" \t\0") for each in _within(line, number, None)], True
+
+
+def _within(text: bytes | msgspec.Raw, line: int, crs: Any, depth: int = 0) -> Iterator[_Found]:
+    try:
+        read = _decode(text)
+    except _BROKEN:
+        try:  # Python and pandas write NaN for a missing number.
+            text = msgspec.json.encode(json.loads(bytes(text), parse_constant=lambda _: None))
+            read = _decode(text)
+        except (ValueError, *_BROKEN):
+            read = None
+    inner = read if isinstance(read, list) else read and read.features
+    crs = getattr(read, "crs", None) or crs
+    if inner is None or depth > 1:
+        yield _Found(line, text, read if isinstance(read, _Object) else None, crs)
+    else:
+        for each in inner:
+            yield from _within(each, line, crs, depth + 1)
+
+
+def _findings(document: Document, found: Sequence[_Found], records: pl.Series) -> Iterator[Finding]:
+    broken = np.array([each.read is None for each in found])
+    details = [
+        f"not a JSON object: {bytes(each.text)[:200].decode(errors='replace')}" for each in found if not each.read
+    ]
+    held = pl.DataFrame({"record": records.filter(broken), "detail": pl.Series(details, dtype=pl.String)})
+    yield Held(KIND, held.with_columns(reasons=pl.lit(["INVALID_JSON"])))
+    drawn = np.array([bool(each.read and _is_geojson(each.read)) for each in found])
+    if (flat := ~drawn & ~broken).any():
+        objects = [json.loads(bytes(found[index].text)) for index in np.flatnonzero(flat)]
+        yield from from_columns(document, _columns(objects), records.filter(flat))
+    if drawn.any():
+        features = [found[index] for index in np.flatnonzero(drawn)]
+        ground = _ground(features).with_columns(records.filter(drawn), means_wgs84=True)
+        yield from as_features(document, _properties(document, features), ground)
+
+
+def _is_geojson(read: _Object) -> bool:
+    return read.type == "Feature" or isinstance(read.properties, dict) or memoryview(read.geometry)[:1] == b"{"
+
+
+def _properties(document: Document, features: Sequence[_Found]) -> list[pl.Series]:
+    """A feature's own `id` is often a row number, so it is a column only where the contract asks for one so named."""
+    assert document.contract
+    wants_id = any(matched(document.contract, ["id"], document.flags.id_column).values())
+    objects = []
+    for each in features:
+        assert each.read
+        own = each.read.properties
+        if not isinstance(own, dict):
+            members = json.loads(bytes(each.text)).items()
+            own = {key: value for key, value in members if key not in ("id", "geometry", "crs", "bbox", "properties")}
+            own = {key: value for key, value in own.items() if (key, value) != ("type", "Feature")}
+        objects.append({"id": each.read.id} | own if wants_id else own)
+    return _columns(objects)
+
+
+def _columns(objects: Sequence[dict[str, Any]]) -> list[pl.Series]:
+    """A column for each key and each type of value that it has."""
+    keys, columns = sorted(set(chain.from_iterable(objects))), []
+    if len(keys) > MOST_KEYS:
+        raise UnreadableError(f"its features have over {MOST_KEYS:,} different properties", "INVALID_VALUE")
+    for key in keys:
+        values = [each.get(key) for each in objects]
+        kinds = set(map(type, values)) - {type(None)} or {str}
+        for kind in sorted(kinds, key=str):
+            own = values if len(kinds) == 1 else [value if type(value) is kind else None for value in values]
+            if kind not in _DTYPES or (kind is int and max(abs(value or 0) for value in own) >= 2**63):
+                own = [None if value is None else msgspec.json.encode(value, order="sorted") for value in own]
+                kind = bytes
+            columns.append(pl.Series(key, own, _DTYPES.get(kind, pl.Binary)))
+    return columns
+
+
+def _ground(features: Sequence[_Found]) -> pl.DataFrame:
+    import shapely
+
+    from ..layers.placing import as_wkb
+
+    texts = np.array([bytes(each.read.geometry) for each in features if each.read], object)
+    shapes, flaws = shapely.from_geojson(texts, on_invalid="ignore"), np.full(len(texts), None)
+    for index in np.flatnonzero(shapely.is_missing(shapes) & (texts != b"null")):
+        try:  # This closes a ring, which GEOS refuses to do.
+            shapes[index] = shapely.geometry.shape(json.loads(texts[index]))
+        except Exception:
+            flaws[index] = f"its geometry is not GeoJSON: {texts[index][:80].decode(errors='replace')}"
+    systems = [
+        _crs(each.crs or (b'"crs"' in text and _member(text))) for each, text in zip(features, texts, strict=True)
+    ]
+    return pl.DataFrame(
+        [as_wkb(shapes), pl.Series("crs", systems, pl.String), pl.Series("flaw", flaws.tolist(), pl.String)]
+    )
+
+
+def _member(geometry: bytes) -> Any:
+    """PostGIS names the CRS in each geometry."""
+    read = json.loads(geometry)
+    return read.get("crs") if isinstance(read, dict) else None
+
+
+def _crs(member: Any) -> str | None:
+    """A member that names nothing known must not pass for WGS84."""
+    if not member or isinstance(member, str):
+        return member or None
+    said = member.get("properties") if isinstance(member, dict) else {"code": member}
+    said = said if isinstance(said, dict) else {}
+    return f"EPSG:{said['code']}" if "code" in said else str(said.get("name") or "unknown")
