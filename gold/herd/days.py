@@ -21,7 +21,7 @@ def sensor_days(
     hours = hours.filter(pl.col("coverage") >= rules.hour_from).with_columns(pl.col("value") / pl.col("coverage"))
     if hours.is_empty():
         return SENSOR_DAYS.of([])
-    clocks = _clocks(hours, locations)
+    clocks = farm_clocks(hours, locations)
     hours = hours.join(clocks, on=["location_id", "hour_start"], nulls_equal=True)
     days = hours.group_by(*_SERIES, "day").agg(
         pl.col("location_id").get(pl.col("hour_start").arg_max()), "slot", "value", newest_hour=pl.max("hour_start")
@@ -73,7 +73,7 @@ def days_before(days: pl.DataFrame, count: int) -> np.ndarray:
     return np.where(place[found] == wanted, found, -1)
 
 
-def _clocks(hours: pl.DataFrame, locations: pl.DataFrame) -> pl.DataFrame:
+def farm_clocks(hours: pl.DataFrame, locations: pl.DataFrame) -> pl.DataFrame:
     """For each location and UTC hour in or near the data: its farm `day`, and its `slot` on the local clock."""
     start, margin = pl.col("hour_start"), timedelta(days=2)
     span = hours.select(hour_start=pl.datetime_range(start.min() - margin, start.max() + margin, "1h"))

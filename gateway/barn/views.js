@@ -1,0 +1,93 @@
+// What each screen shows. Text from the lake or from people only ever becomes a text node.
+import { isAbout } from "./sync.js";
+import { amount, chart, dayName } from "./trend.js";
+
+const TAGS = { HeatSignature: "In heat?", RuminationDrop: "Ill?", ThermalStress: "Hot", SensorSilent: "No signal" };
+const METRICS = { RuminationTime: "Rumination", StepCount: "Steps", ReticularTemperature: "Temperature", EatingTime: "Eating", LyingTime: "Lying" };
+const UNITS = { MIN: " min", ACT: "", CEL: " °C" };
+const ROWS = 60, DAY_MS = 86_400_000, BY_NUMBER = new Intl.Collator(undefined, { numeric: true });
+
+export function element(name, properties, ...children) {
+  const node = Object.assign(document.createElement(name), properties);
+  node.append(...children.flat().filter(Boolean));
+  return node;
+}
+
+const p = (...words) => element("p", {}, ...words);
+const small = (words) => p(element("small", {}, words));
+const classed = (name, className, ...children) => element(name, { className }, ...children);
+const title = (cow) => [cow.knownAs, cow.name].filter(Boolean).join(" ");
+const link = (cow) => `#cow/${encodeURIComponent(cow.knownAs)}`;
+const sentence = (words) => words[0].toUpperCase() + words.slice(1);
+const when = ({ eventDateTime }) => new Date(eventDateTime).toLocaleString(undefined, { day: "numeric", month: "short", hour: "numeric", minute: "2-digit" });
+const tags = (cow) => element("span", {}, [...new Set(cow.rules)].map((rule) => classed("span", `tag ${rule}`, ` ${TAGS[rule] ?? rule}`)));
+
+// A remark's scheme matters only where two animals share an id.
+const concerns = (herd, cow, remark) => remark.animal.id === cow.identifier.id
+  && (isAbout(remark, cow.identifier) || herd.animals.filter((each) => each.identifier.id === remark.animal.id).length === 1);
+const hers = ({ herd, remarks }, cow) => remarks.filter(({ remark }) => concerns(herd, cow, remark));
+
+function cowCard(state, cow) {
+  const [newest] = hers(state, cow);
+  return element("a", { className: "card", href: link(cow) },
+    classed("div", "row", element("b", {}, title(cow)), tags(cow)),
+    cow.finding && p(sentence(cow.finding.replace(/^[^:]*: /, ""))),
+    newest && classed("p", "said", element("small", {}, `${when(newest.remark)} `), newest.remark.note));
+}
+
+function remarkCard({ herd, actions }, entry, named) {
+  const { remark, state, problem } = entry, cow = named && herd?.animals.find((each) => concerns(herd, each, remark));
+  return classed("article", "card",
+    classed("div", "row", element("small", {}, [when(remark), remark.responsible].filter(Boolean).join(", ")), classed("span", `tag ${state}`, state)),
+    named && p(cow ? element("a", { href: link(cow) }, title(cow)) : remark.animal.id),
+    classed("p", "note", remark.note),
+    problem && small(problem),
+    state === "Failed" && ["Retry", "Discard"].map((verb) => element("button", { onclick: () => actions[verb](entry) }, verb)));
+}
+
+function some(state, items, most, card) {
+  const shown = state.all ? items : items.slice(0, most), more = items.length - shown.length;
+  return [...shown.map(card), more > 0 && element("button", { className: "more", onclick: state.actions.more }, `Show ${more} more`)];
+}
+
+export function list(state) {
+  const { herd } = state, cards = (ids) => some(state, ids.flatMap((id) => herd.animals.find((cow) => cow.knownAs === id) ?? []), herd.listed, (cow) => cowCard(state, cow));
+  if (!herd.day) return [p("The lake has no sensor data for this herd yet.")];
+  const age = Math.floor((Date.now() - Date.parse(herd.day)) / DAY_MS);
+  return [
+    element("h1", {}, herd.lookAt.length ? `${herd.lookAt.length} to look at` : "Nobody to look at"),
+    small(`From ${dayName(herd.day, { weekday: "long" })}: ${herd.withEnoughData} with enough data${herd.withoutBaseline ? `, ${herd.withoutBaseline} too new to judge` : ""}`),
+    ...[age > 2 && `This list is ${age} days old`, ...herd.notices].map((words) => words && classed("p", "notice", words)),
+    ...cards(herd.lookAt),
+    herd.notWatched.length > 0 && element("h2", {}, "Not watched"),
+    ...cards(herd.notWatched),
+  ];
+}
+
+export function everyone(state) {
+  const found = state.herd.animals.filter((cow) => title(cow).toLowerCase().includes(state.wanted.trim().toLowerCase()));
+  found.sort((a, b) => BY_NUMBER.compare(a.knownAs, b.knownAs));
+  return found.length ? some(state, found, ROWS, (cow) => cowCard(state, cow)) : [p("No such animal.")];
+}
+
+export function allRemarks(state) {
+  const unsentFirst = [...state.remarks].sort((a, b) => (a.state === "Synced") - (b.state === "Synced"));
+  return [element("h1", {}, "Remarks"), !unsentFirst.length && p("None yet. Choose an animal to write one."), ...some(state, unsentFirst, ROWS, (entry) => remarkCard(state, entry, true))];
+}
+
+export const heading = (cow) => [classed("div", "row", element("h1", {}, title(cow)), tags(cow)), cow.finding && p(`She ${cow.finding}.`)];
+
+export function history(state, cow) {
+  const { days, units } = state.herd, order = [...Object.keys(METRICS), ...Object.keys(cow.trends)];
+  const charts = [...new Set(order)].filter((metric) => Object.hasOwn(cow.trends, metric)).map((metric) => {
+    const trend = cow.trends[metric], name = METRICS[metric] ?? metric, value = trend.values.at(-1), usual = trend.baselines.at(-1);
+    const words = value === null ? "too little data" : `${amount(value)}${UNITS[units[metric]] ?? ` ${units[metric]}`}`;
+    return classed("div", "card",
+      classed("div", "row", element("strong", {}, name), element("span", {}, element("strong", {}, words), usual !== null && element("small", {}, ` usually ${amount(usual)}`))),
+      chart(days, trend, `${name}: ${words}`));
+  });
+  return [
+    ...some(state, hers(state, cow), 3, (entry) => remarkCard(state, entry)), ...charts,
+    small(charts.length ? "The dashed line is her usual. A hollow dot is a day with some hours estimated." : "No sensor data in the last three weeks."),
+  ];
+}

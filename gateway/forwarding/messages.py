@@ -1,0 +1,121 @@
+"""What the forwarder queues: a record or a file, with the route that takes it."""
+
+import hashlib
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from io import BufferedIOBase
+from pathlib import Path
+from typing import Any, Self
+from urllib.parse import quote
+
+from ...conf.errors import AcrelakeError
+
+FILE_BYTES = 256 << 20
+_BLOCK_BYTES = 1 << 18
+_FILES = "/files"
+_ANY_SCHEME = "acrelake.unspecified"
+_TOLD_BY = {"event_seq", "event_at", "device_id", "statistics", "eventDateTime", "resourceType", "meta"}
+
+
+@dataclass(frozen=True)
+class Message:
+    key: bytes
+    """A repeat has the same."""
+    route: str
+    """Empty for what can never be sent."""
+    body: bytes
+    problem: str | None = None
+
+    @property
+    def is_batched(self) -> bool:
+        return not self.route.startswith(_FILES)
+
+    @classmethod
+    def of(cls, route: str, body: bytes, content: bytes | None = None, problem: str | None = None) -> Self:
+        return cls(hashlib.sha256(route.encode() + b"\n" + (content or body)).digest(), route, body, problem)
+
+
+def of_record(record: Mapping[str, Any], location: str | None = None) -> Message:
+    """An equipment event, an ICAR observation summary or an ICAR remark. `location` is for one that names none."""
+    content, route = dict(record), "/telemetry"
+    if isinstance(meta := record.get("meta"), Mapping):  # Each retry restamps it.
+        content["meta"] = {key: value for key, value in meta.items() if key != "modified"}
+    if "device_id" not in record and record.keys() & {"animal", "statistics", "resourceType", "meta"}:
+        named = record["location"] if isinstance(record.get("location"), Mapping) else {}
+        if not (location := named.get("id") or location):
+            raise AcrelakeError("An ICAR resource names no `location.id`; say where it is from with --location.")
+        is_remark = "note" in record or record.get("resourceType") == "icarRemarkEventResource"
+        scheme = str(named.get("scheme") or _ANY_SCHEME).replace("/", ".")
+        place = "/".join(quote(each, safe="", errors="replace") for each in (scheme, str(location)))
+        route = f"/batches/locations/{place}/{'remarks' if is_remark else 'observation-summary-metrics'}"
+    try:
+        body, content = (
+            json.dumps(each, allow_nan=False, sort_keys=True, separators=(",", ":"), default=_iso).encode()
+            for each in (record, content)
+        )
+    except (TypeError, ValueError, RecursionError) as error:
+        raise AcrelakeError(f"A record cannot be written as JSON ({error}); mend it, and add it again.") from None
+    return Message.of(route, body, content)
+
+
+def _iso(value: Any) -> str:
+    if not hasattr(value, "isoformat"):
+        raise TypeError(f"it holds a {type(value).__name__}")
+    return value.isoformat()
+
+
+def _of_text(text: bytes | str, location: str | None) -> Message:
+    """What is no record is set aside, and spoils no other."""
+    try:
+        if isinstance(record := json.loads(text, parse_constant=str), dict):
+            return of_record(record, location)
+        problem = "INVALID_JSON: not a JSON object"
+    except (ValueError, RecursionError) as error:
+        problem = f"INVALID_JSON: {error}"
+    except AcrelakeError as error:
+        problem = str(error)
+    return Message.of("", text if isinstance(text, bytes) else text.encode(errors="replace"), problem=problem)
+
+
+def of_lines(stream: BufferedIOBase, location: str | None = None) -> Iterator[list[Message]]:
+    """JSON Lines, as soon as they come: a logger's last line does not wait for its next."""
+    rest = b""
+    while block := stream.read1(_BLOCK_BYTES):
+        *lines, rest = (rest + block).split(b"\n")
+        yield [_of_text(line, location) for line in lines if line.strip(b" \t\r\0")]
+    if rest.strip(b" \t\r\0"):
+        yield [_of_text(rest, location)]
+
+
+def of_file(path: Path, location: str | None = None) -> list[Message]:
+    """The records in a JSON or JSON Lines file. Any other file goes whole, as an upload."""
+    if path.is_dir():
+        raise AcrelakeError(f"{path} is a folder; zip it, so that its files arrive together.")
+    if path.stat().st_size > FILE_BYTES:
+        raise AcrelakeError(
+            f"{path} is over {FILE_BYTES >> 20} MiB; split it, or pipe its JSON Lines to `forward add -`."
+        )
+    body = path.read_bytes()
+    if records := _records_in(body):
+        return [_of_text(each, location) for each in records]
+    query = f"name={quote(path.name, errors='replace')}" + (f"&location={quote(location)}" if location else "")
+    return [Message.of(f"{_FILES}?{query}", body)] if body.strip() else []
+
+
+def _records_in(body: bytes) -> list[str]:
+    try:
+        text = body.decode(json.detect_encoding(body))
+    except UnicodeDecodeError:
+        return []
+    lines = [line for line in text.replace("\r", "\n").split("\n") if line.strip(" \t\0")]
+    with suppress(ValueError, RecursionError):
+        whole = json.loads(text)
+        whole = whole.get("member", whole.get("events", whole)) if isinstance(whole, dict) else whole
+        lines = [json.dumps(each) for each in (whole if isinstance(whole, list) else [whole])]
+    for line in lines[:10]:
+        with suppress(ValueError, RecursionError):
+            if isinstance(first := json.loads(line), dict):
+                return lines if len(first.keys() & _TOLD_BY) >= 2 else []
+    return []

@@ -1,0 +1,72 @@
+"""The herd overview: a location's morning list, and every animal's last weeks, in one answer that a phone can keep."""
+
+from datetime import date, timedelta
+
+import polars as pl
+
+from ...conf.settings import Settings
+from ...gold.herd.tables import ANIMAL_DAYS
+from ...pipelines.morning import morning_list
+from ...report.morning import LISTED, TREND_DAYS, in_words
+from ...silver.references.herd import LOCATIONS
+from ...storage.tables import Among
+from .resources import Cow, Identifier, Overview, Trend
+from .roster import Roster
+
+
+def overview(roster: Roster, settings: Settings, location: str) -> Overview:
+    store = roster.store
+    morning = morning_list(store, settings, location=location)
+    words = in_words(morning.alerts)
+    days = [morning.day - timedelta(ago) for ago in reversed(range(TREND_DAYS))] if morning.day else []
+    trends = _trends(store.rows(ANIMAL_DAYS, Among("day", days)).filter(location_id=location), days)
+    findings = (
+        pl.concat([words.look_at, words.not_watched])
+        .group_by("animal_id")
+        .agg(pl.col("finding").str.join("; and "), pl.col("rules").explode())
+    )
+    animals = roster.animals(location).join(findings, on="animal_id", how="left")
+    animals = animals.filter(~pl.col("has_left") | pl.col("finding").is_not_null()).sort("animal_id")
+    return Overview(
+        name=next(iter(store.rows(LOCATIONS.table).filter(location_id=location)["name"]), None),
+        day=morning.day,
+        days=days,
+        units={name: metric.unit for name, metric in settings.metrics.items()},
+        with_enough_data=morning.animals,
+        without_baseline=morning.without_baseline,
+        notices=[*map(str, morning.quiet), *words.herd],
+        look_at=words.look_at["animal_id"].to_list(),
+        not_watched=words.not_watched["animal_id"].to_list(),
+        listed=LISTED,
+        animals=[
+            Cow(
+                identifier=Identifier(scheme=row["scheme"], id=row["id"]),
+                known_as=row["animal_id"],
+                name=row["name"],
+                finding=row["finding"],
+                rules=row["rules"] or [],
+                trends=trends.get(row["animal_id"], {}),
+            )
+            for row in animals.to_dicts()
+        ],
+    )
+
+
+def _trends(graded: pl.DataFrame, days: list[date]) -> dict[str, dict[str, Trend]]:
+    series = ["animal_id", "metric"]
+    grid = graded.select(series).unique().join(pl.DataFrame({"day": days}, {"day": pl.Date}), how="cross")
+    lists = (
+        grid.join(graded, on=[*series, "day"], how="left")
+        .sort(*series, "day")
+        .group_by(series, maintain_order=True)
+        .agg(
+            values=pl.col("value").round(2),
+            baselines=pl.col("baseline_median").round(2),
+            z_scores=pl.col("z_score").round(1),
+            imputed=pl.col("quality").eq_missing("Imputed"),
+        )
+    )
+    trends: dict[str, dict[str, Trend]] = {}
+    for row in lists.to_dicts():
+        trends.setdefault(row["animal_id"], {})[row["metric"]] = Trend.model_validate(row)
+    return trends
