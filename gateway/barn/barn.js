@@ -6,7 +6,7 @@ import * as views from "./views.js";
 
 const PULL_EVERY_MS = 60_000;
 const $ = (id) => document.getElementById(id);
-const drafts = new Map();
+const drafts = new Map(), positions = new Map();
 let state = {}, all = false, stopped, timer, turn = Promise.resolve();
 
 const actions = {
@@ -20,8 +20,8 @@ async function show() {
   const place = (places.find(({ identifier }) => identifier.id === chosen) ?? places[0])?.identifier;
   const kept = (await entries()).sort((a, b) => Date.parse(b.remark.eventDateTime) - Date.parse(a.remark.eventDateTime));
   const remarks = kept.filter((each) => each.remark.location.id === place?.id);
-  const count = (wanted) => kept.filter((each) => each.state === wanted).length;
-  const next = { session, places, place, remarks, pending: count("Pending"), failed: count("Failed"), herd: place && await recall(["overview", place.id]) };
+  const unsent = kept.filter((each) => each.state !== "Synced"), count = (wanted) => unsent.filter((each) => each.state === wanted).length;
+  const next = { session, places, place, remarks, unsent, pending: count("Pending"), failed: count("Failed"), herd: place && await recall(["overview", place.id]) };
   // Drawing again would swallow a tap that is under way.
   const summary = (each) => JSON.stringify({ ...each, herd: each.herd?.tag }), same = summary(next) === summary(state);
   state = next;
@@ -146,10 +146,19 @@ $("writer").oninput = () => keep("writer", $("writer").value);
 $("place").onchange = async () => { await keep("place", $("place").value); await show(); sync(); };
 $("sync").onclick = () => { if (state.failed) location.hash = "#remarks"; syncNow(); };
 $("sign-out").onclick = async () => {
-  const unsent = state.pending + state.failed;
+  const unsent = state.unsent.length;
   if (confirm(unsent ? `Remarks that were never sent will be lost: ${unsent}. Sign out?` : "Sign out?")) await inTurn(clear).then(() => location.reload());
 };
-onhashchange = () => { all = false; $("note").value = drafts.get(location.hash) ?? ""; draw(); scrollTo(0, 0); followLink(); };
+history.scrollRestoration = "manual";
+onhashchange = ({ oldURL }) => { // A list opens again where it was left.
+  positions.set(new URL(oldURL).hash || "#list", { all, top: scrollY });
+  const was = (!currentCow() && positions.get(location.hash || "#list")) || { all: false, top: 0 };
+  all = was.all;
+  $("note").value = drafts.get(location.hash) ?? "";
+  draw();
+  scrollTo(0, was.top);
+  followLink();
+};
 addEventListener("online", syncNow);
 addEventListener("offline", drawStatus);
 document.onvisibilitychange = () => document.hidden || sync();

@@ -8,7 +8,7 @@ function shape(name, attributes, ...children) {
   return node;
 }
 
-export const amount = (value) => value.toLocaleString(undefined, { maximumFractionDigits: value < 100 ? 1 : 0 });
+export const amount = (value) => value.toLocaleString(undefined, { minimumFractionDigits: +(value < 100), maximumFractionDigits: +(value < 100) });
 export const dayName = (day, more = {}) =>
   new Date(day).toLocaleDateString(undefined, { day: "numeric", month: "short", timeZone: "UTC", ...more });
 

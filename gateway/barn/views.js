@@ -19,7 +19,13 @@ const classed = (name, className, ...children) => element(name, { className }, .
 const title = (cow) => [cow.knownAs, cow.name].filter(Boolean).join(" ");
 const link = (cow) => `#cow/${encodeURIComponent(cow.knownAs)}`;
 const sentence = (words) => words[0].toUpperCase() + words.slice(1);
-const when = ({ eventDateTime }) => new Date(eventDateTime).toLocaleString(undefined, { day: "numeric", month: "short", hour: "numeric", minute: "2-digit" });
+const plainly = (finding) => finding.replace(/[A-Z]\w+/g, (word) => METRICS[word]?.toLowerCase() ?? word);
+
+function when({ eventDateTime }) {
+  const at = new Date(eventDateTime), year = Date.now() - at > 180 * DAY_MS ? "numeric" : undefined;
+  return at.toLocaleString(undefined, { year, day: "numeric", month: "short", hour: "numeric", minute: "2-digit" });
+}
+
 const tags = (cow) => element("span", {}, [...new Set(cow.rules)].map((rule) => classed("span", `tag ${rule}`, ` ${TAGS[rule] ?? rule}`)));
 
 // A remark's scheme matters only where two animals share an id.
@@ -27,19 +33,22 @@ const concerns = (herd, cow, remark) => remark.animal.id === cow.identifier.id
   && (isAbout(remark, cow.identifier) || herd.animals.filter((each) => each.identifier.id === remark.animal.id).length === 1);
 const hers = ({ herd, remarks }, cow) => remarks.filter(({ remark }) => concerns(herd, cow, remark));
 
+// Someone has written about her since the list's day, so nobody else need walk over.
+const isSeen = (state, cow) => cow.finding && hers(state, cow).some(({ remark }) => new Date(remark.eventDateTime) >= new Date(`${state.herd.day}T24:00`));
+
 function cowCard(state, cow) {
-  const [newest] = hers(state, cow);
-  return element("a", { className: "card", href: link(cow) },
-    classed("div", "row", element("b", {}, title(cow)), tags(cow)),
-    cow.finding && p(sentence(cow.finding.replace(/^[^:]*: /, ""))),
+  const [newest] = hers(state, cow), seen = isSeen(state, cow);
+  return element("a", { className: seen ? "card seen" : "card", href: link(cow) },
+    classed("div", "row", element("b", {}, seen && "✓ ", title(cow)), tags(cow)),
+    cow.finding && p(sentence(plainly(cow.finding).replace(/^[^:]*: /, ""))),
     newest && classed("p", "said", element("small", {}, `${when(newest.remark)} `), newest.remark.note));
 }
 
-function remarkCard({ herd, actions }, entry, named) {
-  const { remark, state, problem } = entry, cow = named && herd?.animals.find((each) => concerns(herd, each, remark));
+function remarkCard({ herd, place, actions }, entry, named) {
+  const { remark, state, problem } = entry, cow = named && remark.location.id === place?.id && herd?.animals.find((each) => concerns(herd, each, remark));
   return classed("article", "card",
     classed("div", "row", element("small", {}, [when(remark), remark.responsible].filter(Boolean).join(", ")), classed("span", `tag ${state}`, state)),
-    named && p(cow ? element("a", { href: link(cow) }, title(cow)) : remark.animal.id),
+    named && p(cow ? element("a", { href: link(cow) }, title(cow)) : `${remark.animal.id} at ${remark.location.id}`),
     classed("p", "note", remark.note),
     problem && small(problem),
     state === "Failed" && ["Retry", "Discard"].map((verb) => element("button", { onclick: () => actions[verb](entry) }, verb)));
@@ -51,11 +60,12 @@ function some(state, items, most, card) {
 }
 
 export function list(state) {
-  const { herd } = state, cards = (ids) => some(state, ids.flatMap((id) => herd.animals.find((cow) => cow.knownAs === id) ?? []), herd.listed, (cow) => cowCard(state, cow));
+  const { herd } = state, cows = (ids) => ids.flatMap((id) => herd.animals.find((cow) => cow.knownAs === id) ?? []);
+  const cards = (ids) => some(state, cows(ids), herd.listed, (cow) => cowCard(state, cow));
   if (!herd.day) return [p("The lake has no sensor data for this herd yet.")];
-  const age = Math.floor((Date.now() - Date.parse(herd.day)) / DAY_MS);
+  const age = Math.floor((Date.now() - Date.parse(herd.day)) / DAY_MS), seen = cows(herd.lookAt).filter((cow) => isSeen(state, cow)).length;
   return [
-    element("h1", {}, herd.lookAt.length ? `${herd.lookAt.length} to look at` : "Nobody to look at"),
+    element("h1", {}, herd.lookAt.length ? `${herd.lookAt.length} to look at${seen ? `, ${seen} seen` : ""}` : herd.withEnoughData ? "No alerts" : "Too little data to say"),
     small(`From ${dayName(herd.day, { weekday: "long" })}: ${herd.withEnoughData} with enough data${herd.withoutBaseline ? `, ${herd.withoutBaseline} too new to judge` : ""}`),
     ...[age > 2 && `This list is ${age} days old`, ...herd.notices].map((words) => words && classed("p", "notice", words)),
     ...cards(herd.lookAt),
@@ -71,11 +81,11 @@ export function everyone(state) {
 }
 
 export function allRemarks(state) {
-  const unsentFirst = [...state.remarks].sort((a, b) => (a.state === "Synced") - (b.state === "Synced"));
+  const unsentFirst = [...state.unsent, ...state.remarks.filter((each) => each.state === "Synced")];
   return [element("h1", {}, "Remarks"), !unsentFirst.length && p("None yet. Choose an animal to write one."), ...some(state, unsentFirst, ROWS, (entry) => remarkCard(state, entry, true))];
 }
 
-export const heading = (cow) => [classed("div", "row", element("h1", {}, title(cow)), tags(cow)), cow.finding && p(`She ${cow.finding}.`)];
+export const heading = (cow) => [classed("div", "row", element("h1", {}, title(cow)), tags(cow)), cow.finding && p(`She ${plainly(cow.finding)}.`)];
 
 export function history(state, cow) {
   const { days, units } = state.herd, order = [...Object.keys(METRICS), ...Object.keys(cow.trends)];
@@ -88,6 +98,6 @@ export function history(state, cow) {
   });
   return [
     ...some(state, hers(state, cow), 3, (entry) => remarkCard(state, entry)), ...charts,
-    small(charts.length ? "The dashed line is her usual. A hollow dot is a day with some hours estimated." : "No sensor data in the last three weeks."),
+    small(charts.length ? "The dashed line is her usual. A red dot is far from it, and a hollow one has some hours estimated." : "No sensor data in the last three weeks."),
   ];
 }

@@ -14,6 +14,7 @@ from ...conf.errors import AcrelakeError
 from .messages import Message
 
 CAPACITY = 50_000
+FILE = "queue.sqlite"
 
 _SCHEMA = """
     PRAGMA journal_mode = WAL;
@@ -127,7 +128,7 @@ class Queue:
     def _opened(self) -> Iterator[sqlite3.Connection]:
         """A connection for each use, so that any thread may call."""
         try:
-            with closing(sqlite3.connect(self.folder / "queue.sqlite", timeout=60)) as db, db:
+            with closing(sqlite3.connect(self.folder / FILE, timeout=60)) as db, db:
                 db.execute("PRAGMA synchronous = FULL")
                 yield db
         except sqlite3.DatabaseError as error:

@@ -5,13 +5,18 @@ from datetime import date, timedelta
 import polars as pl
 
 from ...conf.settings import Settings
-from ...gold.herd.tables import ANIMAL_DAYS
+from ...gold.herd.tables import ALERTS, ANIMAL_DAYS
+from ...pipelines.herd_graph import HERD_STAGES
 from ...pipelines.morning import morning_list
+from ...registry.freshness import Freshness
 from ...report.morning import LISTED, TREND_DAYS, in_words
 from ...silver.references.herd import LOCATIONS
+from ...storage.store import Store
 from ...storage.tables import Among
 from .resources import Cow, Identifier, Overview, Trend
 from .roster import Roster
+
+_BEHIND = "The newest data has not been judged yet, so this list may be incomplete"
 
 
 def overview(roster: Roster, settings: Settings, location: str) -> Overview:
@@ -34,7 +39,7 @@ def overview(roster: Roster, settings: Settings, location: str) -> Overview:
         units={name: metric.unit for name, metric in settings.metrics.items()},
         with_enough_data=morning.animals,
         without_baseline=morning.without_baseline,
-        notices=[*map(str, morning.quiet), *words.herd],
+        notices=[*([_BEHIND] if _alerts_lag(store, settings) else []), *map(str, morning.quiet), *words.herd],
         look_at=words.look_at["animal_id"].to_list(),
         not_watched=words.not_watched["animal_id"].to_list(),
         listed=LISTED,
@@ -50,6 +55,12 @@ def overview(roster: Roster, settings: Settings, location: str) -> Overview:
             for row in animals.to_dicts()
         ],
     )
+
+
+def _alerts_lag(store: Store, settings: Settings) -> bool:
+    """Midway through a refresh a day has its values and no alerts yet, which must not pass for a healthy herd."""
+    target = next(stage for stage in HERD_STAGES if stage.table is ALERTS).target(settings)
+    return any(slices.height for slices in Freshness(store, [target]).judge(target).changed.values())
 
 
 def _trends(graded: pl.DataFrame, days: list[date]) -> dict[str, dict[str, Trend]]:

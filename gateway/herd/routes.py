@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import polars as pl
 from fastapi import APIRouter, Request, Response
 
-from ...registry.tables import CHANGES
+from ...registry.tables import CHANGES, RUNS
 from ...silver.remarks.tables import NO_SCHEME
 from ..auth import LOCATION, needs
 from ..scopes import EVERYWHERE
@@ -109,7 +109,7 @@ def herd_overview(request: Request, place: Place, desk: Desk) -> Response:
             )
 
         hour = f"{datetime.now(UTC):%F %H}"  # A barn goes quiet by the clock.
-        packed = roster.remembered(f"overview {place.id}", [CHANGES], written, also=hour)
+        packed = roster.remembered(f"overview {place.id}", [CHANGES, RUNS], written, also=hour)
     tag = f'"{hashlib.sha256(packed).hexdigest()[:32]}"'
     headers = {"ETag": f"W/{tag}", "Vary": "Accept-Encoding", "Cache-Control": "private, no-cache"}
     if tag in request.headers.get("if-none-match", ""):

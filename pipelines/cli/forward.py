@@ -15,7 +15,7 @@ from platformdirs import user_data_path
 from ...conf.errors import AcrelakeError
 from ...gateway.forwarding.forwarder import Depth, Forwarder, pause
 from ...gateway.forwarding.messages import of_file, of_lines
-from ...gateway.forwarding.queue import CAPACITY, Added, QueueFullError
+from ...gateway.forwarding.queue import CAPACITY, FILE, Added, QueueFullError
 
 commands = typer.Typer(
     help="Queue records on a device, and send them to a gateway when there is a signal.", no_args_is_help=True
@@ -36,7 +36,7 @@ def _folder(queue: Path | None) -> Path:
 
 def _existing(queue: Path | None) -> Forwarder:
     """A mistyped folder must not pass for an empty queue."""
-    if queue and not queue.expanduser().is_dir():
+    if queue and not (queue.expanduser() / FILE).exists():
         raise AcrelakeError(f"There is no queue at {queue}; `acrelake forward add` starts one.")
     return Forwarder(_folder(queue))
 
@@ -144,6 +144,5 @@ def _print_depth(depth: Depth) -> None:
     if depth.state == "paused":
         print(f"Paused until the token changes: {depth.last_error!r}")
     elif depth.attempts:
-        print(
-            f"{depth.state.capitalize()} after {depth.attempts} failed, next in {depth.next_try_s:.0f} s: {depth.last_error!r}"
-        )
+        when = f"{depth.state}, next try in {depth.next_try_s:.0f} s"
+        print(f"Failed attempts: {depth.attempts} ({when}): {depth.last_error!r}")

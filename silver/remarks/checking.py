@@ -22,7 +22,7 @@ _SHARDS = 32
 
 
 def check(rows: pl.DataFrame, context: Context) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """Columns are text. But for `source`, `source_id` and `location_id`, they have ICAR's names, as `animal.id` does."""
+    """Columns are text. But for `source`, `source_id` and `location_id`, they have ICAR's names (`animal.id`)."""
     zone = context.flags.timezone
     rows = rows.with_columns(typed(rows, name, pl.String()) for name in (*_NAMES, "note"))
     rows = keep_given(rows, ["animal.id", "note", "eventDateTime", "meta.isDeleted", "resourceType"])
