@@ -28,7 +28,7 @@ class _Desk:
 
     @property
     def settings(self) -> Settings:
-        return self.intake.judge.settings
+        return self.intake.settings
 
     @contextmanager
     def roster(self) -> Iterator[Roster]:

@@ -12,6 +12,7 @@ from fastapi.concurrency import run_in_threadpool
 from ...conf.flags import Flags
 from ...silver import contracts, requests
 from ...silver.records import Context
+from ...silver.references.herd import LOCATIONS
 from ...silver.remarks.checking import NOTE_CHARACTERS
 from ...silver.remarks.tables import KIND, NO_SCHEME
 from ...silver.validation import KINDS
@@ -19,6 +20,7 @@ from ..auth import LOCATION, needs
 from ..bodies import body_of
 from ..intake import Receipt
 from ..memory import CONFLICTING, REJECTED
+from ..observations import BatchResult, batch_results
 from ..replies import Problem, check_readable, json_body
 from ..tokens import Sender
 from .book import microseconds
@@ -47,7 +49,8 @@ _REMARK = _object(
 @router.get(f"{LOCATION}/remarks", dependencies=[needs("herd:read")], response_model_exclude_none=True)
 def remarks(place: Place, desk: Desk, filters: Filters, paging: Paging) -> Collection[Remark]:
     """In the order in which the gateway learnt of them. A retracted one has only its `meta`, with `isDeleted`."""
-    places = desk.intake.judge.register.locations.filter(location_id=place.id)
+    with desk.roster() as roster:
+        places = roster.store.rows(LOCATIONS.table).filter(location_id=place.id)
     zone, first_hour = places.select("timezone", "day_start_hour").row(0) if places.height else (None, None)
 
     def start_of(day: date) -> int:
@@ -68,6 +71,17 @@ def remarks(place: Place, desk: Desk, filters: Filters, paging: Paging) -> Colle
 
 
 @router.post(
+    f"/batches{LOCATION}/remarks",
+    response_model=list[BatchResult],
+    openapi_extra=json_body({"type": "array", "items": _REMARK}),
+)
+async def write_remarks(request: Request, sender: Writer, place: Place, desk: Desk) -> Response:
+    """Store remarks, and answer one result for each, in order."""
+    receipt, _ = await _take(desk, await _sent(request, sender, place))
+    return batch_results(receipt)
+
+
+@router.post(
     f"{LOCATION}/remarks",
     openapi_extra=json_body(_REMARK),
     response_model_exclude_none=True,
@@ -78,11 +92,10 @@ def remarks(place: Place, desk: Desk, filters: Filters, paging: Paging) -> Colle
 )
 async def write_remark(request: Request, response: Response, sender: Writer, place: Place, desk: Desk) -> Remark:
     """Store one remark, and give back the server's copy. It can be read from here at once."""
-    sent = requests.Request(KIND, sender.source, place.id, datetime.now(UTC), await body_of(request))
+    sent = await _sent(request, sender, place)
     if sent.lines.count != 1:
         raise HTTPException(400, "Send one remark here, or an array of them to the same path under /batches.")
-    async with desk.posting:
-        receipt, sound = await _take(desk, sent)
+    receipt, sound = await _take(desk, sent)
     check_readable(receipt)
     status, reasons, detail = receipt.results.select("status", "reasons", "detail").row(0)
     if status == REJECTED:
@@ -99,11 +112,14 @@ async def write_remark(request: Request, response: Response, sender: Writer, pla
     return _resource(copy, place).model_copy(update={"acrelake": Fate(status=status)})
 
 
+async def _sent(request: Request, sender: Sender, place: Identifier) -> requests.Request:
+    return requests.Request(KIND, sender.source, place.id, datetime.now(UTC), await body_of(request))
+
+
 async def _take(desk: Desk, sent: requests.Request) -> tuple[Receipt, pl.DataFrame]:
     """Also gives the sound remarks. If the gateway dies before they are in the book, their replay enters them."""
-    receipt = await desk.intake.submit(KIND, sent.source, sent.body, sent.location)
 
-    def enter() -> pl.DataFrame:
+    def enter(receipt: Receipt) -> pl.DataFrame:
         context = Context(Flags(), receipt.received_at, desk.settings, contracts.compiled())
         arrived = replace(sent, received_at=receipt.received_at)
         sound = [each.sound for each in requests.check_requests([arrived], context, KINDS) if each.sound.height]
@@ -114,7 +130,9 @@ async def _take(desk: Desk, sent: requests.Request) -> tuple[Receipt, pl.DataFra
             book.post(pl.concat(sound).join(good, on="record", how="semi").sort("record"))
         return pl.concat(sound)
 
-    return receipt, await run_in_threadpool(enter)
+    async with desk.posting:  # So that the loser of a race finds the winner's copy.
+        receipt = await desk.intake.submit(KIND, sent.source, sent.body, sent.location)
+        return receipt, await run_in_threadpool(enter, receipt)
 
 
 def _resource(row: dict[str, Any], place: Identifier) -> Remark:

@@ -109,7 +109,7 @@ def herd_overview(request: Request, place: Place, desk: Desk) -> Response:
             )
 
         hour = f"{datetime.now(UTC):%F %H}"  # A barn goes quiet by the clock.
-        packed = roster.remembered(f"overview {place.id}", [CHANGES, RUNS], written, also=hour)
+        packed = roster.remembered(f"overview {place.id}", [CHANGES, RUNS], written, also=(hour, desk.settings))
     tag = f'"{hashlib.sha256(packed).hexdigest()[:32]}"'
     headers = {"ETag": f"W/{tag}", "Vary": "Accept-Encoding", "Cache-Control": "private, no-cache"}
     if tag in request.headers.get("if-none-match", ""):

@@ -43,8 +43,10 @@ def with_known_ids(remarks: pl.DataFrame, namesakes: pl.DataFrame) -> pl.DataFra
     named = ["animal_id", "animal_scheme", "location_id"]
     meant = (
         remarks.select(named)
+        .unique()
         .join(namesakes, on="animal_id")
-        .filter(fits("animal_scheme"), fits("location_id"))
+        .filter(fits("location_id"))
+        .filter(fits("animal_scheme") | (pl.col("known_as").n_unique().over(named) == 1))
         .group_by(named)
         .agg(pl.when(pl.col("known_as").n_unique() == 1).then(pl.first("known_as")).alias("known_as"))
     )
