@@ -1,5 +1,6 @@
 """The gateway's web application. A route finds the `lake`, the `keys` and the `intake` in `request.app.state`."""
 
+import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from importlib.metadata import version
@@ -10,7 +11,7 @@ from fastapi.responses import JSONResponse
 
 from ..conf.errors import explain
 from ..pipelines.lake import Lake
-from . import telemetry
+from . import observations, ogc, telemetry, uploads, webhooks
 from .home import home_of
 from .intake import Intake
 from .replies import REFUSALS
@@ -18,6 +19,10 @@ from .tokens import Keys
 
 ROUTERS = [
     telemetry.router,
+    uploads.router,
+    webhooks.router,
+    observations.router,
+    ogc.router,
 ]
 
 
@@ -35,6 +40,7 @@ def create_app(lake: Lake) -> FastAPI:
         title="Acrelake gateway", version=version("acrelake"), lifespan=lifespan, docs_url=None, redoc_url=None
     )
     app.state.lake, app.state.keys, app.state.intake = lake, Keys(home_of(lake)), intake
+    app.state.reading_upload = asyncio.Lock()
     for router in ROUTERS:
         app.include_router(router, responses=REFUSALS)
 

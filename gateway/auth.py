@@ -14,10 +14,10 @@ LOCATION = "/locations/{location_scheme}/{location_id:path}"
 _BEARER = HTTPBearer(bearerFormat="JWT", description="From `acrelake token`.", auto_error=False)
 
 
-def needs(scope: str) -> Any:
+def needs(scope: str, *others: str) -> Any:
     """A route's dependency, as in `sender: Annotated[Sender, needs("herd:read")]`.
 
-    The token must have the scope, the route's `location_id` if it has one, and any `source` that the query names.
+    The token must have one of the scopes, any `location_id` in the path, and any `source` that the query names.
     """
     allows = SCOPES[scope]
 
@@ -32,7 +32,7 @@ def needs(scope: str) -> Any:
             raise HTTPException(
                 401, f"{error}; `acrelake token` makes a token.", {"WWW-Authenticate": "Bearer"}
             ) from None
-        if scope not in who.scopes:
+        if who.scopes.isdisjoint((scope, *others)):
             raise HTTPException(403, f"The token may not {allows}; it needs the scope {scope}.")
         if (location := request.path_params.get("location_id")) is not None:
             check_location(who, location)

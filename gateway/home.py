@@ -42,6 +42,11 @@ def sync_folder(folder: Path) -> None:
         os.close(descriptor)
 
 
+def flushed(stream: IO[bytes]) -> None:
+    stream.flush()
+    os.fsync(stream.fileno())
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[IO[bytes]]:
     """The file appears whole and on disk, or not at all. Only its owner can read it."""
@@ -49,8 +54,7 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
     try:
         with os.fdopen(descriptor, "wb") as stream:
             yield stream
-            stream.flush()
-            os.fsync(descriptor)
+            flushed(stream)
         Path(draft).replace(path)
         sync_folder(path.parent)
     finally:

@@ -7,6 +7,8 @@ import polars as pl
 
 from ..silver.herd.register import Register
 from ..silver.identity import _canonical
+from ..silver.layers.settling import REPEATED, conflicting
+from ..silver.layers.tables import BUCKET
 from ..silver.references.herd import ANIMALS
 from ..silver.tables import CONTENT, IDENTITY
 from ..silver.validation import unpack
@@ -65,7 +67,24 @@ def _of_resources(sound: pl.DataFrame, register: Register) -> pl.DataFrame:
     )
 
 
-IDENTITIES = {"telemetry": Identity(_of_fixes), "observation": Identity(_of_resources, (ANIMALS.table,))}
+def _of_features(sound: pl.DataFrame, register: Register) -> pl.DataFrame:
+    """Other content under a known id is a correction, not a conflict. So the content is part of the key."""
+    layer = pl.col("layer") if "layer" in sound.schema else pl.col("shard").str.extract(rf"^{BUCKET}(\w+)/")
+    clashes = conflicting()
+    counts = ~clashes & ~pl.lit(sound.get_column("discarded", default=False))
+    return sound.select(
+        "record",
+        key=pl.when(counts).then(pl.struct(layer.alias("layer"), "feature_id", "content_hash").hash()),
+        content=pl.lit(0, pl.UInt64),
+        **{name: pl.when(clashes).then(value) for name, value in REPEATED.items()},
+    )
+
+
+IDENTITIES = {
+    "telemetry": Identity(_of_fixes),
+    "observation": Identity(_of_resources, (ANIMALS.table,)),
+    "feature": Identity(_of_features),
+}
 
 
 def as_judged(kind: str, rows: pl.DataFrame) -> pl.DataFrame:
@@ -86,7 +105,9 @@ def of_validated(rows: pl.DataFrame, register: Register) -> pl.DataFrame:
             if state == "held":
                 yield as_judged(kind, own)
             elif state == "sound":
-                yield from (identified(kind, unpack([body]), register) for body in own["body"])
+                for shard, body in own.select("shard", "body").iter_rows(buffer_size=1):
+                    if kind != "feature" or shard.startswith(BUCKET):  # The buckets have every feature's id.
+                        yield identified(kind, unpack([body]).with_columns(shard=pl.lit(shard)), register)
 
     # A record near midnight is packed with both days.
     return pl.concat(each()).unique(["kind", "record"], keep="first").sort("kind", "record")

@@ -6,10 +6,11 @@ import queue
 import sqlite3
 import threading
 from concurrent.futures import Future
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from itertools import groupby, pairwise
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -18,12 +19,12 @@ from filelock import FileLock, Timeout
 
 from ..conf.errors import AcrelakeError
 from ..conf.flags import Flags
+from ..conf.settings import Settings
 from ..pipelines.lake import Lake
-from ..silver.requests import Request, first_records, unpacked
+from ..silver.requests import PER_REQUEST, Request, unpacked
 from ..storage.delta_lake import SETTINGS
 from .home import home_of, make_folder
 from .inbox import Entry, Inbox
-from .judging import Judge
 from .memory import Memory
 
 log = logging.getLogger(__name__)
@@ -52,9 +53,14 @@ class _Job:
     done: Future[pl.DataFrame] = field(default_factory=Future)
 
 
-def unavailable(cause: object) -> HTTPException:
-    message = f"Nothing was stored ({cause}); send it again later."
-    return HTTPException(503, message, {"Retry-After": "5"})
+def unavailable(cause: BaseException | str) -> HTTPException:
+    """The sender is told no more than the kind of fault."""
+    if isinstance(cause, BaseException):
+        log.error("Cannot store what is sent: %s", cause)
+        log.debug("Traceback:", exc_info=cause)
+        is_disk = isinstance(cause, OSError | sqlite3.OperationalError)
+        cause = "the gateway's disk is full or failing" if is_disk else "the gateway's log says why"
+    return HTTPException(503, f"Nothing was stored ({cause}); send it again later.", {"Retry-After": "5"})
 
 
 class Intake:
@@ -69,8 +75,11 @@ class Intake:
         self._inbox = Inbox(self._home)
         self._inbox.sweep()
         self.files = self._inbox.files
-        self._settings_at: int | None = -1
-        self._catch_up()
+        self._settings, self._settings_at = lake.settings, None
+        self._store_of_thread = self._reopened().store
+        self._memory = self._remembering()
+        with suppress(OSError):  # On a full disk it must still start, to say so.
+            self._memory.catch_up()
         self._jobs: queue.SimpleQueue[_Job | None] = queue.SimpleQueue()
         self._waiting_bytes = 0
         self._thread = threading.Thread(target=self._work, name="intake", daemon=True)
@@ -83,25 +92,49 @@ class Intake:
         self._lock.release()
 
     @property
-    def judge(self) -> Judge:
-        return self._memory.judge
+    def settings(self) -> Settings:
+        """As they are now, since Silver will judge by those. While the file is wrong, the last good ones stand."""
+        file = self._lake.path / SETTINGS
+        if (edited := file.stat().st_mtime_ns if file.exists() else None) != self._settings_at:
+            self._settings_at = edited
+            try:
+                self._settings = self._reopened().settings
+            except AcrelakeError as error:
+                log.warning("%s", error)
+        return self._settings
 
-    async def submit(self, kind: str, source: str, body: bytes, location: str | None = None) -> Receipt:
+    def _reopened(self) -> Lake:
+        return Lake(self._lake.store.location, settings=self._lake.overrides)
+
+    async def submit(
+        self, kind: str, source: str, body: bytes, location: str | None = None, layer: str | None = None
+    ) -> Receipt:
         """Store a JSON array, object or JSON Lines of a kind that is `BATCHED`, whatever its records' fate."""
-        request = Request(kind, source, location, datetime.now(UTC), body)
-        if request.lines.count > (most := self.judge.settings.gateway.batch_records):
+        request = Request(kind, source, location, datetime.now(UTC), body, layer)
+        if request.lines.count > (most := self.settings.gateway.batch_records):
             raise HTTPException(413, f"The body has over {most:,} records; send it in parts.")
         if self._waiting_bytes > _WAITING_BYTES:
             raise unavailable("too many requests are waiting")
         entry = Entry(Flags(source=source, requests=True), request.received_at, request.packed(), kind)
         self._waiting_bytes += len(body)
         try:
-            return Receipt(request.received_at, await self._run(_Job(entry, request)), request.lines.is_readable)
+            results = await self._run(_Job(entry, request))
+            return Receipt(
+                request.received_at,
+                results,
+                request.lines.is_readable or (results["reasons"].to_list() != [["INVALID_JSON"]]),
+            )
         finally:
             self._waiting_bytes -= len(body)
 
     async def submit_file(self, entry: Entry, judged: pl.DataFrame) -> Receipt:
-        return Receipt(entry.received_at, await self._run(_Job(entry, judged=judged)))
+        """Take over a file that is on disk in `files`, with what `Judge.file` said of it."""
+        try:
+            return Receipt(entry.received_at, await self._run(_Job(entry, judged=judged)))
+        except HTTPException:
+            if isinstance(entry.content, Path):
+                entry.content.unlink()
+            raise
 
     def waiting(self, kind: str) -> list[Request]:
         """This kind's requests that are still in the inbox. Read the lake after this, and none is missed."""
@@ -129,24 +162,24 @@ class Intake:
         try:
             results = self._store(jobs)
         except (Exception, pl.exceptions.PanicException) as error:
-            log.error("Could not store %s requests: %s", len(jobs), error)
-            log.debug("Traceback:", exc_info=True)
-            cause = "the disk is full or failing" if isinstance(error, OSError | sqlite3.Error) else "see its log"
+            refusal = unavailable(error)
             for job in jobs:
-                job.done.set_exception(unavailable(f"the gateway cannot write now: {cause}"))
+                job.done.set_exception(refusal)
         else:
             for job, rows in zip(jobs, results, strict=True):
                 job.done.set_result(rows)
 
     def _store(self, jobs: list[_Job]) -> list[pl.DataFrame]:
-        self._catch_up()
+        if self.settings is not self._memory.judge.settings:
+            self._memory = self._remembering()
+        self._memory.catch_up()
         if (rows := jobs[0].judged) is not None:
             owners, senders = np.zeros(rows.height, np.intp), [""]
         else:
             requests = [job.request for job in jobs if job.request]
-            rows, firsts = self.judge.requests(requests), np.array(first_records(requests))
-            owners = firsts.searchsorted(rows["record"].to_numpy(), "right") - 1
-            rows, senders = rows.with_columns(rows["record"] - (firsts[owners] - 1)), [each.source for each in requests]
+            rows, senders = self._memory.judge.requests(requests), [each.source for each in requests]
+            owners, places = np.divmod(rows["record"].to_numpy(), PER_REQUEST)
+            rows = rows.with_columns(record=places)
         rows = self._memory.recall(rows.with_columns(sender=pl.Series(senders).gather(owners)))
         following = set(owners[rows["follows_another"].to_numpy()].tolist())
         packs = self._inbox.add([replace(job.entry, follows_another=n in following) for n, job in enumerate(jobs)])
@@ -154,10 +187,5 @@ class Intake:
         starts = owners.searchsorted(np.arange(len(jobs) + 1)).tolist()
         return [rows.slice(start, end - start) for start, end in pairwise(starts)]
 
-    def _catch_up(self) -> None:
-        """The thread has a `Lake` of its own, which follows the settings file."""
-        file = self._lake.path / SETTINGS
-        if (edited := file.stat().st_mtime_ns if file.exists() else None) != self._settings_at:
-            lake = Lake(self._lake.store.location, settings=self._lake.overrides)
-            self._memory, self._settings_at = Memory(lake, self._inbox, self._home / ".identities"), edited
-        self._memory.catch_up()
+    def _remembering(self) -> Memory:
+        return Memory(self._store_of_thread, self.settings, self._inbox, self._home / ".identities")

@@ -5,8 +5,8 @@ from collections.abc import Collection, Iterator
 import polars as pl
 
 from ..bronze.tables import PAYLOADS
+from ..conf.settings import Settings
 from ..pipelines.graph import STAGES
-from ..pipelines.lake import Lake
 from ..pipelines.stage import Work
 from ..registry import audit, readings
 from ..registry.freshness import Freshness, Target
@@ -14,19 +14,22 @@ from ..registry.readings import Reading
 from ..silver import contracts
 from ..silver.parcels import ParcelReader
 from ..silver.tables import VALIDATED
+from ..storage.store import Store
 from ..storage.tables import Among
 
-_COLUMNS = ["reading", "kind", "state", "body"]
+_COLUMNS = ["reading", "kind", "state", "shard", "body"]
 _RECORDS_AT_ONCE = 1_000_000
 
 
-def validation_target(lake: Lake) -> Target:
-    return next(stage for stage in STAGES if stage.table is VALIDATED).target(lake.settings)
+def validation_target(settings: Settings) -> Target:
+    return next(stage for stage in STAGES if stage.table is VALIDATED).target(settings)
 
 
-def sound_rows(lake: Lake, wanted: Collection[Reading], kinds: Collection[str]) -> Iterator[pl.DataFrame]:
+def sound_rows(
+    store: Store, settings: Settings, wanted: Collection[Reading], kinds: Collection[str]
+) -> Iterator[pl.DataFrame]:
     """For each reading in turn, its sound rows of `silver.validated` of these kinds."""
-    store, target = lake.store, validation_target(lake)
+    target = validation_target(settings)
     staleness = Freshness(store, [target]).judge(target)
     discards = audit.entries(store, ["discard"])
     unread = {each["reading"] for e in discards if e.entry > staleness.after_entry for each in e.detail["records"]}
@@ -44,9 +47,9 @@ def sound_rows(lake: Lake, wanted: Collection[Reading], kinds: Collection[str]) 
     load_of, loaded = dict(loads.rows()), {}
     for each in wanted:
         if each.reading in unread:
-            yield pl.concat(
-                [VALIDATED.of([]), *_from_bronze(Work(store, lake.settings, staleness), each, discards)]
-            ).filter(chosen)
+            yield pl.concat([VALIDATED.of([]), *_from_bronze(Work(store, settings, staleness), each, discards)]).filter(
+                chosen
+            )
         else:
             if each.reading in load_of and (each.reading,) not in loaded:
                 numbers = set(loads.filter(load=load_of[each.reading])["reading"])

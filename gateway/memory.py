@@ -13,13 +13,14 @@ import numpy as np
 import polars as pl
 
 from ..conf.errors import AcrelakeError
-from ..pipelines.lake import Lake
+from ..conf.settings import Settings
 from ..registry import audit, readings
 from ..registry.freshness import code_fingerprint, fingerprint
 from ..registry.readings import PER_ENTRY
 from ..registry.tables import AUDIT
 from ..silver.herd.register import Register
 from ..silver.requests import unpacked
+from ..storage.store import Store
 from ..storage.tables import Among
 from . import identities
 from .identities import IDENTITIES, of_validated
@@ -37,29 +38,29 @@ _STATUSES = pl.Series("status", [ACCEPTED, REPLAYED, CONFLICTING, REJECTED])
 class Memory:
     """For one thread."""
 
-    def __init__(self, lake: Lake, inbox: Inbox, folder: Path) -> None:
-        self._lake, self._inbox = lake, inbox
+    def __init__(self, store: Store, settings: Settings, inbox: Inbox, folder: Path) -> None:
+        self._store, self._settings, self._inbox = store, settings, inbox
         self._landed = {kind: SavedRuns(folder / kind) for kind in IDENTITIES}
         self._waiting = {kind: SortedRuns() for kind in IDENTITIES}
         self._by_pack: dict[str, dict[str, list[Words]]] = {kind: defaultdict(list) for kind in IDENTITIES}
         self._code = [
             pl.__version__,
             code_fingerprint([Path(identities.__file__)]),
-            validation_target(lake).fingerprints,
+            validation_target(settings).fingerprints,
         ]
         self._seen: tuple[int, dict[str, list[int | None]]] | None = None
-        self.judge = Judge(lake.settings, Register.of(lake.store))
+        self.judge = Judge(settings, Register.of(store))
 
     def catch_up(self) -> None:
         """Learn what the lake has been given since the last call."""
-        store = self._lake.store
+        store = self._store
         versions = {kind: [store.version(table) for table in each.rests_on] for kind, each in IDENTITIES.items()}
         if (audit.last_entry(store), versions) == (seen := self._seen):
             return
         self._seen = None  # If this is cut short, the next call starts over.
         packs = self._inbox.packs()  # Before the ledger: a pack leaves the inbox only once it is there.
         entry = audit.last_entry(store)
-        self.judge = Judge(self._lake.settings, Register.of(store))
+        self.judge = Judge(self._settings, Register.of(store))
         bases = {
             kind: fingerprint([self._code, [sorted(store.rows(table).hash_rows()) for table in each.rests_on]])
             for kind, each in IDENTITIES.items()
@@ -76,11 +77,11 @@ class Memory:
         self._seen = entry, versions
 
     def _hash_of(self, entry: int) -> list[str]:
-        return self._lake.store.rows(AUDIT, Among("entry", [entry]), ["hash"])["hash"].to_list()
+        return self._store.rows(AUDIT, Among("entry", [entry]), ["hash"])["hash"].to_list()
 
     def _is_outdated(self, kind: str, basis: str, entry: int) -> bool:
         """Whether this is another ledger, or records that were read then would be read otherwise now."""
-        note, store = self._landed[kind].note, self._lake.store
+        note, store = self._landed[kind].note, self._store
         if note.get("basis") != basis or note["hash"] != self._hash_of(note["entry"]):
             return True
         reread = any(number // PER_ENTRY <= note["entry"] for number in readings.current(store, after=note["entry"]))
@@ -104,12 +105,12 @@ class Memory:
 
     def _read_lake(self, kinds: list[str], after: int) -> None:
         """A pack that this gateway filled need not be read again."""
-        new = readings.current(self._lake.store, after=after).values()
+        new = readings.current(self._store, after=after).values()
         packs = {each.reading: Path(each.name).stem.rpartition("-")[2] for each in new if each.flags.requests}
         own = {number: pack for number, pack in packs.items() if any(pack in each for each in self._by_pack.values())}
         if others := [each for each in new if each.reading not in own]:
             log.info("Learning the records of %s documents in the lake", f"{len(others):,}")
-        found = sound_rows(self._lake, others, kinds)
+        found = sound_rows(self._store, self._settings, others, kinds)
         for each in new:
             rows = None if each.reading in own else of_validated(next(found), self.judge.register)
             for kind in kinds:

@@ -7,19 +7,19 @@ import io
 import json
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import datetime
-from functools import cached_property
-from itertools import accumulate
+from functools import cached_property, partial
 
 import msgspec
 import numpy as np
 import polars as pl
 
 from ..conf.flags import Flags
-from .readers import icar, json_telemetry
+from ..conf.settings import Settings
+from .readers import contract_for, feature_json, icar, json_telemetry
 from .readers.json_text import is_lines, text_of
-from .records import HEAD_BYTES, Context, Document, Held, Kind, Reader, Records
+from .records import HEAD_BYTES, Context, Document, Held, Kind, Reader, Records, UnreadableError
 from .times import UTC_TIME
 
 
@@ -40,7 +40,11 @@ BATCHED = {
     "observation": Batched(icar.READER),
 }
 
-_WRAPPERS = ("member", "events", "records")
+PER_REQUEST = 1_000_000
+"""A record's number is its request's, from 0, times this, plus its own place there, from 1."""
+
+_ENVELOPE = {"received_at": UTC_TIME, "sender": pl.String, "sender_location": pl.String}
+_WRAPPERS = ("member", "events", "records", "features")
 _WHOLE = msgspec.json.Decoder(list[msgspec.Raw] | dict[str, msgspec.Raw])
 _VALUE = msgspec.json.Decoder(msgspec.Raw)
 
@@ -63,9 +67,11 @@ class Request:
     location: str | None
     received_at: datetime
     body: bytes
+    layer: str | None = None
+    """For a webhook of features."""
 
     def packed(self) -> bytes:
-        envelope = {name: getattr(self, name) for name in ("kind", "source", "location", "received_at")}
+        envelope = {name: getattr(self, name) for name in ("kind", "source", "location", "layer", "received_at")}
         return b"\n".join((msgspec.json.encode(envelope | {"bytes": len(self.body)}), self.body, b""))
 
     @cached_property
@@ -73,14 +79,17 @@ class Request:
         return _as_lines(text_of(self.body).encode(errors="replace"))
 
 
+_Numbered = dict[int, Request]
+
+
 @dataclass(frozen=True)
 class Checked:
     """Records of one kind, numbered through all the requests."""
 
     kind: str
-    sound: pl.DataFrame
-    held: pl.DataFrame
-    read: pl.DataFrame
+    sound: pl.DataFrame = field(default_factory=pl.DataFrame)
+    held: pl.DataFrame = field(default_factory=pl.DataFrame)
+    read: pl.DataFrame = field(default_factory=pl.DataFrame)
     """The rows as the reader gave them."""
 
 
@@ -113,63 +122,91 @@ def _as_lines(body: bytes) -> Lines:
     return Lines(b"\n".join([*lines, b""]), len(lines), broken)
 
 
-def first_records(requests: Sequence[Request]) -> list[int]:
-    """The number of each request's first record."""
-    return list(accumulate((each.lines.count for each in requests[:-1]), initial=1))
+def flags_of(source: str | None, settings: Settings) -> Flags:
+    """What the settings say that a source's records leave out."""
+    own = settings.sources.get(source or "")
+    return Flags(timezone=own.timezone, crs=own.crs) if own else Flags()
 
 
 def check_requests(requests: Sequence[Request], context: Context, kinds: Mapping[str, Kind]) -> Iterator[Checked]:
     """A record's verdict rests on its own request alone, so it is the same however requests are put together."""
-    alike: dict[tuple[str, str, object], list[tuple[int, Request]]] = defaultdict(list)
-    for first, each in zip(first_records(requests), requests, strict=True):
+    alike: dict[tuple[str, str | int, Flags], _Numbered] = defaultdict(dict)
+    unsaid = {source: flags_of(source, context.settings) for source in {each.source for each in requests}}
+    for number, each in enumerate(requests):
+        if each.layer:
+            alike[each.kind, number, unsaid[each.source]][number] = each
+            continue
         spelt = BATCHED[each.kind].spellings(each.lines.text[:HEAD_BYTES])
-        head = json.dumps({key: 0 for key, field in spelt.items() if key != field})
-        alike[each.kind, head, context.settings.sources.get(each.source)].append((first, each))
+        head = json.dumps({key: 0 for key, meant in spelt.items() if key != meant})
+        alike[each.kind, head, unsaid[each.source]][number] = each
         if broken := each.lines.broken:
-            yield _unread(each.kind, {first + line: why for line, why in broken.items()}, "INVALID_JSON")
-    for (kind, head, source), numbered in alike.items():
-        flags = context.flags.over(Flags(**dict(source))) if source else context.flags  # pyright: ignore[reportCallIssue, reportArgumentType]
-        yield from _together(numbered, f"{head}\n{head}\n".encode(), replace(context, flags=flags), kinds[kind])
+            yield _unread(each.kind, number, broken, "INVALID_JSON")
+    for (kind, head, flags), numbered in alike.items():
+        check = _check_features if isinstance(head, int) else partial(_check_lines, f"{head}\n{head}\n".encode())
+        yield from _isolating(check, numbered, replace(context, flags=context.flags.over(flags)), kinds[kind])
 
 
-def _together(numbered: list[tuple[int, Request]], head: bytes, context: Context, kind: Kind) -> list[Checked]:
+def _isolating(
+    check: Callable[..., Iterator[Checked]], numbered: _Numbered, context: Context, kind: Kind
+) -> list[Checked]:
     """A request that a reader chokes on is held, and spoils no other."""
     try:
-        return list(_checked(numbered, head, context, kind))
+        return list(check(numbered, context, kind))
     except (MemoryError, ImportError):
         raise
     except (Exception, pl.exceptions.PanicException) as error:
-        if half := len(numbered) // 2:
-            return [
-                each for part in (numbered[:half], numbered[half:]) for each in _together(part, head, context, kind)
-            ]
-        (first, request), why = numbered[0], f"{type(error).__name__}: {' '.join(str(error).split())[:300]}"
-        filled = [first + number for number, line in enumerate(request.lines.text.split(b"\n")) if line.strip()]
-        return [_unread(request.kind, dict.fromkeys(filled, why), "INVALID_VALUE")]
+        items = list(numbered.items())
+        if half := len(items) // 2:
+            halves = dict(items[:half]), dict(items[half:])
+            return [each for part in halves for each in _isolating(check, part, context, kind)]
+        [(number, request)] = items
+        lines = [0] if request.layer else [n for n, line in enumerate(request.lines.text.split(b"\n")) if line.strip()]
+        code = error.code if isinstance(error, UnreadableError) else "INVALID_VALUE"
+        return [_unread(request.kind, number, dict.fromkeys(lines, " ".join(str(error).split())[:300]), code)]
 
 
-def _checked(numbered: list[tuple[int, Request]], head: bytes, context: Context, kind: Kind) -> Iterator[Checked]:
-    requests, name = [each for _, each in numbered], numbered[0][1].kind
-    starts = np.array(first_records(requests))
+def _check_lines(head: bytes, numbered: _Numbered, context: Context, kind: Kind) -> Iterator[Checked]:
+    requests = list(numbered.values())
+    starts = np.cumsum([0, *(each.lines.count for each in requests[:-1])])
     envelopes = pl.DataFrame(
-        [
-            (first - start, each.received_at, each.source, each.location)
-            for start, (first, each) in zip(starts.tolist(), numbered, strict=True)
-        ],
-        {"shift": pl.Int64, "received_at": UTC_TIME, "sender": pl.String, "sender_location": pl.String},
-        orient="row",
+        [(each.received_at, each.source, each.location) for each in requests], _ENVELOPE, orient="row"
     )
+    shifts, name = np.array(list(numbered)) * PER_REQUEST - starts, requests[0].kind
     document = Document({"batch.jsonl": b"".join(each.lines.text for each in requests)}, context.flags, head)
     for finding in BATCHED[name].reader.read(document):
         if isinstance(finding, Records | Held) and finding.rows.height:
-            own = envelopes[starts.searchsorted(finding.rows["record"].to_numpy(), "right") - 1]
-            rows = finding.rows.with_columns(finding.rows["record"] + own["shift"])
+            lines = finding.rows["record"].to_numpy()
+            owners = starts.searchsorted(lines) - 1
+            rows = finding.rows.with_columns(record=lines + shifts[owners])
             if isinstance(finding, Held):
-                yield Checked(name, pl.DataFrame(), rows, pl.DataFrame())
+                yield Checked(name, held=rows)
             else:
-                yield Checked(name, *kind.check(rows.with_columns(own.drop("shift")), context), rows)
+                yield Checked(name, *kind.check(rows.with_columns(envelopes[owners]), context), rows)
 
 
-def _unread(kind: str, details: Mapping[int, str], code: str) -> Checked:
-    held = pl.DataFrame({"record": list(details), "reasons": [[code]] * len(details), "detail": list(details.values())})
-    return Checked(kind, pl.DataFrame(), held, pl.DataFrame())
+def _check_features(numbered: _Numbered, context: Context, kind: Kind) -> Iterator[Checked]:
+    """A webhook is checked alone, since it names its own CRS and has its own columns."""
+    [(number, request)] = numbered.items()
+    flags = Flags(kind=request.layer, source=request.source, in_order=True).over(context.flags)
+    if not (contract := contract_for(request.layer, context.settings.layers)):
+        raise UnreadableError(f"the settings have no layer {request.layer} to read it as", "UNRECOGNISED_FILE")
+    findings = feature_json.read(Document({"batch.json": request.body}, flags, contract=contract))
+    found = [each for each in findings if isinstance(each, Records | Held) and each.rows.height]
+    places = np.unique(np.concatenate([[0], *(each.rows["record"] for each in found)]))
+    if len(places) >= PER_REQUEST:
+        raise UnreadableError(f"it has {PER_REQUEST:,} features or more", "FILE_TOO_LARGE")
+    for each in found:
+        rows = each.rows.with_columns(record=number * PER_REQUEST + places.searchsorted(each.rows["record"]))
+        if isinstance(each, Held):
+            yield Checked(request.kind, held=rows)
+        else:
+            yield Checked(
+                request.kind, *kind.check(rows, replace(context, flags=flags, received_at=request.received_at))
+            )
+
+
+def _unread(kind: str, number: int, details: Mapping[int, str], code: str) -> Checked:
+    records = [number * PER_REQUEST + line + 1 for line in details]
+    return Checked(
+        kind, held=pl.DataFrame({"record": records, "reasons": [[code]] * len(records), "detail": [*details.values()]})
+    )
