@@ -181,6 +181,13 @@ def test_a_remark_that_breaks_a_rule_is_refused_with_every_problem(north):
     assert north.post(f"{NORTH}/remarks", json=northern("bad", "Lame", source="office")).status_code == 403
 
 
+def test_a_large_upload_with_a_bad_token_pauses_the_forwarder(farm, tmp_path):
+    (tmp_path / "log.bin").write_bytes(bytes(range(256)) * 80_000)
+    forwarder = Forwarder(tmp_path, farm.url, farm.token(lifetime=timedelta(days=-1)))
+    forwarder.add_file(tmp_path / "log.bin")
+    assert (forwarder.flush(), forwarder.depth().state, forwarder.depth().waiting) == (0, "paused", 1)
+
+
 def test_a_forwarder_that_is_killed_loses_nothing_and_duplicates_nothing(farm, tmp_path):
     events = write_lines(tmp_path / "events.jsonl", [event(seq, working=False) for seq in range(12_000)])
     others = [
@@ -243,7 +250,7 @@ def test_a_remark_written_offline_after_a_reload_reaches_the_lake_once(farm, bro
             route.abort()
 
         page.route("**/remarks", lose_the_answer, times=1)
-        page.route("**/remarks?*", lambda route: route.abort(), times=1)
+        page.route("**/remarks?*", lambda route: route.abort())
         with page.expect_response(lambda response: response.request.method == "POST") as second:
             page.context.set_offline(False)
         assert second.value.json()["acrelake"] == {"status": "REPLAYED"}
@@ -328,7 +335,8 @@ def test_the_page_and_the_forwarder_take_the_same_steps(farm, browser):
         const pacing = await import("./pacing.js");
         let pace = pacing.RESTED;
         return [statuses.map(pacing.outcomeOf), moves.map(([move, given], now) => [
-            pace = pacing[move](pace, now, given), [-9000, 0, 10, 30, 90, 3600].map((later) => pacing.step(pace, now + later))
+            pace = pacing[move](pace, now, given),
+            [-9000, 0, 10, 30, 90, 3600].map((later) => pacing.step(pace, now + later))
         ])];
     }"""
     with phone(browser) as page:

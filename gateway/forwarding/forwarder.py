@@ -61,8 +61,8 @@ class Forwarder:
         self._token, self._clock = token, clock
         self._sending = FileLock(self.queue.folder / "sender.lock")
 
-    def add(self, records: Iterable[Mapping[str, Any]] | Mapping[str, Any], *, wait: bool = False) -> Added:
-        """Queue events or ICAR resources. When it is full, raise `QueueFullError`, or with `wait` block."""
+    def add(self, records: Iterable[Any], *, wait: bool = False) -> Added:
+        """Queue one dictionary or many. When the queue is full, raise `QueueFullError`, or with `wait` block."""
         records = [records] if isinstance(records, Mapping) else records
         return self.put([of_record(each, self.location) for each in records], pause if wait else None)
 

@@ -14,6 +14,7 @@ from ...conf.errors import AcrelakeError
 
 FILE_BYTES = 256 << 20
 _BLOCK_BYTES = 1 << 18
+_LOCATION_CHARACTERS = 200
 _FILES = "/files"
 _ANY_SCHEME = "acrelake.unspecified"
 _TOLD_BY = {"event_seq", "event_at", "device_id", "statistics", "eventDateTime", "resourceType", "meta"}
@@ -46,8 +47,10 @@ def of_record(record: Mapping[str, Any], location: str | None = None) -> Message
         named = record["location"] if isinstance(record.get("location"), Mapping) else {}
         if not (location := named.get("id") or location):
             raise AcrelakeError("An ICAR resource names no `location.id`; say where it is from with --location.")
+        if len(str(location)) > _LOCATION_CHARACTERS:
+            raise AcrelakeError(f"A `location.id` is over {_LOCATION_CHARACTERS} characters; mend it.")
         is_remark = "note" in record or record.get("resourceType") == "icarRemarkEventResource"
-        scheme = str(named.get("scheme") or _ANY_SCHEME).replace("/", ".")
+        scheme = str(named.get("scheme") or _ANY_SCHEME).replace("/", ".")[:_LOCATION_CHARACTERS]
         place = "/".join(quote(each, safe="", errors="replace") for each in (scheme, str(location)))
         route = f"/batches/locations/{place}/{'remarks' if is_remark else 'observation-summary-metrics'}"
     try:
@@ -105,10 +108,11 @@ def of_file(path: Path, location: str | None = None) -> list[Message]:
 
 
 def _records_in(body: bytes) -> list[str]:
-    try:
-        text = body.decode(json.detect_encoding(body))
-    except UnicodeDecodeError:
+    encoding = json.detect_encoding(body)
+    head = body[:_BLOCK_BYTES].decode(encoding, errors="replace")
+    if not any(f'"{key}"' in head for key in _TOLD_BY):
         return []
+    text = body.decode(encoding, errors="replace")
     lines = [line for line in text.replace("\r", "\n").split("\n") if line.strip(" \t\0")]
     with suppress(ValueError, RecursionError):
         whole = json.loads(text)

@@ -17,7 +17,6 @@ CAPACITY = 50_000
 FILE = "queue.sqlite"
 
 _SCHEMA = """
-    PRAGMA journal_mode = WAL;
     CREATE TABLE IF NOT EXISTS messages (
         place INTEGER PRIMARY KEY AUTOINCREMENT, key BLOB NOT NULL UNIQUE, queued_at REAL NOT NULL, problem TEXT,
         route TEXT NOT NULL, body BLOB NOT NULL
@@ -101,10 +100,10 @@ class Queue:
         with self._opened() as db:
             return db.execute(f"SELECT count(*) - count(problem), count(problem), ({first}) FROM messages").fetchone()
 
-    def set_aside(self) -> Iterator[Message]:
+    def set_aside(self) -> list[Message]:
         with self._opened() as db:
             rows = db.execute("SELECT key, route, body, problem FROM messages WHERE problem IS NOT NULL ORDER BY place")
-            yield from starmap(Message, rows)
+            return list(starmap(Message, rows))
 
     def restore(self) -> int:
         """Each goes back to its old place, even past the capacity. What was never a record stays aside."""
@@ -126,10 +125,10 @@ class Queue:
 
     @contextmanager
     def _opened(self) -> Iterator[sqlite3.Connection]:
-        """A connection for each use, so that any thread may call."""
+        """A connection for each use, so that any thread may call. With no write-ahead log, polling wears no flash."""
         try:
             with closing(sqlite3.connect(self.folder / FILE, timeout=60)) as db, db:
-                db.execute("PRAGMA synchronous = FULL")
+                db.execute("PRAGMA synchronous = EXTRA")
                 yield db
         except sqlite3.DatabaseError as error:
             raise AcrelakeError(

@@ -1,16 +1,12 @@
 """One request to the gateway, and what its answer says of each record."""
 
 import gzip
-import json
-import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from http.client import HTTPException
 from typing import Any
-from urllib.error import HTTPError
-from urllib.parse import urlsplit
-from urllib.request import HTTPRedirectHandler, Request, build_opener
+
+import httpx
 
 from ...conf.errors import AcrelakeError
 from .messages import Message
@@ -54,48 +50,35 @@ def _of_icar(result: dict[str, Any]) -> str | None:
     return "; ".join(f"{each['type']}: {each['detail']}" for each in errors) or None
 
 
-class _NoRedirects(HTTPRedirectHandler):
-    """A redirect would take the token to another host, and turn the POST into a GET."""
-
-    def redirect_request(self, *args: Any, **kwargs: Any) -> None:
-        return None
-
-
 class Wire:
+    """It follows no redirect, which would turn a POST into a GET."""
+
     def __init__(self, url: str) -> None:
         try:
-            parts = urlsplit(url)
-            is_whole = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and not parts.query
-        except ValueError:
-            is_whole = False
-        if not is_whole or not re.fullmatch(r"[!-~]+", url) or "@" in url:
+            address = httpx.URL(url)
+        except httpx.InvalidURL:
+            address = httpx.URL()
+        if address.scheme not in ("http", "https") or not address.host or address.query or address.userinfo:
             raise AcrelakeError("The gateway's address must be like https://gateway.example.org:8750.")
-        self.url, self._opener = url.rstrip("/"), build_opener(_NoRedirects)
+        self._client = httpx.Client(base_url=address, timeout=RULES["timeout_s"])
 
     def probe(self) -> Answer:
         """It has no token, so a gateway that is there refuses it, in very few bytes."""
-        return self._ask(Request(f"{self.url}/locations"))
+        return self._ask("GET", "/locations")
 
     def send(self, batch: Sequence[Message], token: str) -> Answer:
         body, headers = batch[0].body, {"Content-Type": "application/octet-stream"}
         if batch[0].is_batched:
             body = gzip.compress(b"[" + b",".join(each.body for each in batch) + b"]", 6)
             headers = {"Content-Type": "application/json", "Content-Encoding": "gzip"}
-        # In pieces, since the timeout is for each write, and a whole file can take long on a weak signal.
-        pieces = (body[start : start + (1 << 14)] for start in range(0, len(body), 1 << 14))
-        headers |= {"Authorization": f"Bearer {token}", "Content-Length": str(len(body))}
-        return self._ask(Request(self.url + batch[0].route, pieces, headers))
+        return self._ask("POST", batch[0].route, content=body, headers=headers | {"Authorization": f"Bearer {token}"})
 
-    def _ask(self, request: Request) -> Answer:
+    def _ask(self, method: str, route: str, **request: Any) -> Answer:
         try:
-            try:
-                response = self._opener.open(request, timeout=RULES["timeout_s"])
-            except HTTPError as refusal:
-                response = refusal
-            with response:
-                body, wait, content = response.read(), response.headers.get("Retry-After", ""), None
-        except (OSError, HTTPException) as error:
-            return Answer(0, str(getattr(error, "reason", error)))
+            response = self._client.request(method, route, **request)
+        except httpx.RequestError as error:
+            return Answer(0, str(error) or type(error).__name__)
+        content, wait = None, response.headers.get("Retry-After", "")
         with suppress(ValueError):
-            content = json.loads(body)
-        return Answer(response.status or 0, content, float(wait) if wait.isdecimal() else 0)
+            content = response.json()
+        return Answer(response.status_code, content, float(wait) if wait.isdecimal() else 0)

@@ -88,7 +88,7 @@ class Remark(Resource):
     event_date_time: datetime | None = None
     note: str | None = None
     responsible: str | None = None
-    acrelake: Fate | None = Field(None, description="In the answer to a POST")
+    acrelake: Fate | None = Field(default=None, description="In the answer to a POST")
 
 
 class Location(Camel):
