@@ -5,6 +5,7 @@ import logging
 import queue
 import sqlite3
 import threading
+import time
 from concurrent.futures import Future
 from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
@@ -30,6 +31,7 @@ from .memory import Memory
 log = logging.getLogger(__name__)
 
 _ROUND_BYTES = 16 << 20
+_GATHERING_S = 0.02
 _WAITING_BYTES = 256 << 20
 
 
@@ -81,7 +83,7 @@ class Intake:
         with suppress(OSError):  # On a full disk it must still start, to say so.
             self._memory.catch_up()
         self._jobs: queue.SimpleQueue[_Job | None] = queue.SimpleQueue()
-        self._waiting_bytes = 0
+        self._waiting_bytes = self._senders = 0
         self._thread = threading.Thread(target=self._work, name="intake", daemon=True)
         self._thread.start()
 
@@ -147,16 +149,22 @@ class Intake:
         return await asyncio.wrap_future(job.done)
 
     def _work(self) -> None:
-        while job := self._jobs.get():
-            jobs, size = [job], 0
-            while size < _ROUND_BYTES and not self._jobs.empty():
-                if (job := self._jobs.get()) is None:
-                    self._jobs.put(None)
-                    break
-                jobs.append(job)
-                size += len(job.request.body) if job.request else 0
+        while jobs := self._gathered():
             for _, alike in groupby(jobs, lambda job: None if job.request else id(job)):
                 self._answer(list(alike))
+
+    def _gathered(self) -> list[_Job]:
+        """A round costs as much as 4,000 statistics do, so it waits a moment for the senders that were just busy."""
+        jobs, size = [self._jobs.get()], 0
+        until = time.monotonic() + _GATHERING_S
+        with suppress(queue.Empty):
+            while (last := jobs[-1]) and (
+                size := size + (len(last.request.body) if last.request else 0)
+            ) < _ROUND_BYTES:
+                jobs.append(self._jobs.get(timeout=max(0, until - time.monotonic()) * (len(jobs) < self._senders)))
+        if jobs[-1] is None:
+            self._jobs.put(None)
+        return [job for job in jobs if job]
 
     def _answer(self, jobs: list[_Job]) -> None:
         try:
@@ -166,6 +174,7 @@ class Intake:
             for job in jobs:
                 job.done.set_exception(refusal)
         else:
+            self._senders = len(jobs) + self._jobs.qsize()
             for job, rows in zip(jobs, results, strict=True):
                 job.done.set_result(rows)
 

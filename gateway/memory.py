@@ -48,14 +48,14 @@ class Memory:
             code_fingerprint([Path(identities.__file__)]),
             validation_target(settings).fingerprints,
         ]
-        self._seen: tuple[int, dict[str, list[int | None]]] | None = None
+        self._seen: tuple[int | None, dict[str, list[int | None]]] | None = None
         self.judge = Judge(settings, Register.of(store))
 
     def catch_up(self) -> None:
         """Learn what the lake has been given since the last call."""
         store = self._store
         versions = {kind: [store.version(table) for table in each.rests_on] for kind, each in IDENTITIES.items()}
-        if (audit.last_entry(store), versions) == (seen := self._seen):
+        if (now := (store.version(AUDIT), versions)) == (seen := self._seen):
             return
         self._seen = None  # If this is cut short, the next call starts over.
         packs = self._inbox.packs()  # Before the ledger: a pack leaves the inbox only once it is there.
@@ -74,7 +74,7 @@ class Memory:
         for kind, landed in self._landed.items():
             landed.save({"basis": bases[kind], "entry": entry, "hash": self._hash_of(entry)})
             self._keep_waiting(kind, {pack.id for pack in packs})
-        self._seen = entry, versions
+        self._seen = now
 
     def _hash_of(self, entry: int) -> list[str]:
         return self._store.rows(AUDIT, Among("entry", [entry]), ["hash"])["hash"].to_list()

@@ -1,5 +1,6 @@
 """The application on a port."""
 
+import gc
 import ipaddress
 import logging
 import socket
@@ -41,4 +42,5 @@ def serve(lake: Lake, host: str, port: int, certificate: Path | None = None, key
             log.warning("Tokens will cross the network unencrypted; give --certificate, or put a TLS proxy in front")
         url = f"{'https' if certificate else 'http'}://{f'[{address}]' if ':' in address else address}:{port}"
         log.info("Serving %s at %s; `acrelake refresh --watch` moves what arrives into it", lake.store.location, url)
+        gc.freeze()  # Else every full collection walks all that the libraries made, and holds up each request.
         server.run([listener])

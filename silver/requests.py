@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import cached_property, partial
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -18,7 +19,7 @@ import polars as pl
 from ..conf.flags import Flags
 from ..conf.settings import Settings
 from .readers import contract_for, feature_json, icar, json_telemetry
-from .readers.json_text import is_lines, text_of
+from .readers.json_text import text_of
 from .records import HEAD_BYTES, Context, Document, Held, Kind, Reader, Records, UnreadableError
 from .times import UTC_TIME
 
@@ -46,7 +47,6 @@ PER_REQUEST = 1_000_000
 _ENVELOPE = {"received_at": UTC_TIME, "sender": pl.String, "sender_location": pl.String}
 _WRAPPERS = ("member", "events", "records", "features")
 _WHOLE = msgspec.json.Decoder(list[msgspec.Raw] | dict[str, msgspec.Raw])
-_VALUE = msgspec.json.Decoder(msgspec.Raw)
 
 
 @dataclass(frozen=True)
@@ -104,22 +104,35 @@ def unpacked(pack: bytes) -> list[Request]:
 
 def _as_lines(body: bytes) -> Lines:
     try:
-        whole = _WHOLE.decode(body)
-        if isinstance(whole, dict):
-            arrays = [whole[key] for key in _WRAPPERS if key in whole and bytes(whole[key]).startswith(b"[")]
-            whole = _WHOLE.decode(arrays[0]) if arrays else [body]
-        # JSON holds a line break only as white space, and never holds a bare NUL.
-        return Lines(b"\0".join([*whole, b""]).replace(b"\n", b" ").replace(b"\0", b"\n"), len(whole), {})  # pyright: ignore[reportArgumentType]
+        records = _elements(body)
     except (ValueError, RecursionError) as error:
-        if not (body.lstrip().startswith(b"{") and is_lines(body[:HEAD_BYTES])):
-            return Lines(b"\n", 1, {0: f"the body is neither a JSON array nor JSON Lines ({error})"}, is_readable=False)
+        unreadable = Lines(
+            b"\n", 1, {0: f"the body is neither a JSON array nor JSON Lines ({error})"}, is_readable=False
+        )
+    else:  # JSON holds a line break only as white space, and never holds a bare NUL.
+        return Lines(b"\0".join([*records, b""]).replace(b"\n", b" ").replace(b"\0", b"\n"), len(records), {})
+    if body.lstrip().startswith(b"["):
+        return unreadable
     lines, broken = body.splitlines(), {}
-    for number, line in enumerate(lines):
-        try:
-            _VALUE.decode(line.strip() or b"0")
-        except (ValueError, RecursionError):
+    for number, line in enumerate(lines[:PER_REQUEST]):
+        if line.strip() and not _is_object(line):
             broken[number], lines[number] = f"not a JSON object: {line[:200].decode(errors='replace')}", b""
-    return Lines(b"\n".join([*lines, b""]), len(lines), broken)
+    return Lines(b"\n".join([*lines, b""]), len(lines), broken) if any(map(bytes.strip, lines)) else unreadable
+
+
+def _elements(body: bytes) -> list[Any]:
+    """Those of an array, even one that an object wraps; or else the object itself."""
+    if isinstance(whole := _WHOLE.decode(body), list):
+        return whole
+    arrays = [array for key in _WRAPPERS if (array := bytes(whole.get(key, b""))).startswith(b"[")]
+    return _elements(arrays[0]) if arrays else [body]
+
+
+def _is_object(line: bytes) -> bool:
+    try:
+        return isinstance(_WHOLE.decode(line), dict)
+    except (ValueError, RecursionError):
+        return False
 
 
 def flags_of(source: str | None, settings: Settings) -> Flags:

@@ -1,6 +1,7 @@
 """The content hash. It is stored, so it rests on BLAKE2 and fixed arithmetic, never on a library's own hash."""
 
 import hashlib
+from functools import lru_cache
 
 import numpy as np
 import polars as pl
@@ -19,12 +20,17 @@ def statistic_hashes(rows: pl.DataFrame) -> pl.Series:
 
 def _word(column: pl.Series) -> NDArray[np.uint64]:
     if column.dtype == pl.String:
-        texts = column.drop_nulls().unique()
-        words = [int.from_bytes(hashlib.blake2b(text.encode(), digest_size=8).digest()) for text in texts]
-        return column.replace_strict(texts, pl.Series(words, dtype=pl.UInt64), default=0).cast(pl.UInt64).to_numpy()
+        coded = column.to_arrow().dictionary_encode(null_encoding="encode")
+        words = np.array([0 if text is None else _digest(text) for text in coded.dictionary.to_pylist()], np.uint64)
+        return words[coded.indices.to_numpy()]
     if column.dtype.is_float():
         return (column.fill_null(np.inf).to_numpy() + 0.0).view(np.uint64)  # Adding makes -0.0 into 0.0.
     return column.cast(pl.Int64).fill_null(0).to_numpy().view(np.uint64)
+
+
+@lru_cache(maxsize=1 << 16)
+def _digest(text: str) -> int:
+    return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=8).digest())
 
 
 def _mixed(state: NDArray[np.uint64]) -> NDArray[np.uint64]:

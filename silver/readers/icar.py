@@ -95,6 +95,8 @@ def _misshapen(document: Document, broken: Held) -> Held:
 
 
 def _flag(rows: pl.DataFrame, given: str, name: str) -> pl.DataFrame:
+    if not rows[given].count():
+        return rows.with_columns(pl.lit(False).alias(name)).drop(given)
     value = typed(rows, given, pl.Boolean())
     bad = pl.col("bad_flag") | (value.is_null() & pl.col(given).is_not_null())
     return rows.with_columns(value.fill_null(False).alias(name), bad_flag=bad).drop(given)
