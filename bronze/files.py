@@ -2,20 +2,23 @@
 
 import gzip
 import os
+import re
 import tempfile
 import zipfile
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath, PureWindowsPath
-from typing import IO
+from typing import IO, NamedTuple
 from urllib.parse import unquote, urlsplit
 
 from ..conf.errors import AcrelakeError
 from ..conf.settings import Limits
+from ..storage.objects import SCHEMES, ObjectPath
 
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, gzip.BadGzipFile)
 _LITTER = {"__macosx", "_macosx", "thumbs.db", "desktop.ini", "system volume information", "$recycle.bin"}
+_JOB_MARKS = re.compile(r"_(success|metadata|common_metadata|temporary|(started|committed)_\w+)|.*_\$folder\$")
 _ZIPPED_DOCUMENTS = {"[Content_Types].xml", "mimetype", "doc.kml"}  # Workbooks and KMZ are zips, but one document.
 _SMALL = 100 << 20
 
@@ -29,11 +32,25 @@ class File:
     content: Path
 
 
+class Offer(NamedTuple):
+    """A file that has been listed, and not yet fetched or opened."""
+
+    name: str
+    at: Path | ObjectPath
+    size: int
+
+
+Choose = Callable[[Offer], Path | bool]
+"""Whether to take a file; or what to take in its stead."""
+
+
 class Gatherer:
     """Finds files. Those that it unpacks or downloads go into `scratch`; the lake's own folder is passed over."""
 
-    def __init__(self, limits: Limits, scratch: Path, lake: Path | None = None) -> None:
-        self._limits, self._scratch, self._lake = limits, scratch, lake
+    def __init__(
+        self, limits: Limits, scratch: Path, lake: Path | None = None, choose: Choose = lambda offer: True
+    ) -> None:
+        self._limits, self._scratch, self._lake, self._choose = limits, scratch, lake, choose
         self._room = 0.0
 
     def gather(self, paths: Iterable[str | Path]) -> list[File]:
@@ -59,12 +76,31 @@ class Gatherer:
         if urlsplit(text).scheme in ("http", "https"):
             yield self._download(text)
             return
+        if urlsplit(text).scheme in SCHEMES and "://" in text:
+            yield from self._objects(text)
+            return
         path = Path(os.path.abspath(Path(text).expanduser()))  # noqa: PTH100 - `resolve` would rename a link.
         if not path.exists():
             raise AcrelakeError(f"There is no file or folder {text}.")
         for found in self._walk(path) if path.is_dir() else [path]:
-            name = found.relative_to(path.parent).as_posix().encode(errors="replace").decode()
-            yield File(PurePosixPath(found), name, found)
+            name = _name(PurePosixPath(found), PurePosixPath(path))
+            if chosen := self._choose(Offer(name, found, found.stat().st_size)):
+                yield File(PurePosixPath(found), name, found if chosen is True else chosen)
+
+    def _objects(self, url: str) -> Iterator[File]:
+        if not (root := object_at(url)):  # The address is not repeated, since it may hold a secret.
+            raise AcrelakeError("Name an object or a prefix as s3://BUCKET/KEY; credentials go in the environment.")
+        top, sizes = PurePosixPath("/", root.bucket.partition("://")[2], root.key), root.sizes()
+        if not sizes:
+            raise AcrelakeError(f"There is no object or prefix {root}.")
+        self._check_count(len(sizes))
+        folders = {str(folder) for each in sizes for folder in PurePosixPath(each.key).parents}
+        for each in sorted((each for each in sizes if each.key not in folders), key=str):
+            place = top.joinpath(*(inner := PurePosixPath(each.key).relative_to(root.key).parts))
+            name = _name(place, top)
+            if not any(map(_is_litter, inner)) and (chosen := self._choose(Offer(name, each, sizes[each]))):
+                self._room = self._limits.unpacked_gb * 2**30
+                yield File(place, name, self._keep(each.chunks(), name) if chosen is True else chosen)
 
     def _walk(self, folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
         if folder.resolve() in (self._lake, *above):
@@ -127,8 +163,11 @@ class Gatherer:
             return members
 
     def _copy(self, stream: IO[bytes] | gzip.GzipFile, name: str) -> Path:
+        return self._keep(iter(lambda: stream.read(1 << 20), b""), name)
+
+    def _keep(self, blocks: Iterable[bytes], name: str) -> Path:
         with tempfile.NamedTemporaryFile(dir=self._scratch, delete=False) as copy:
-            while block := stream.read(1 << 20):
+            for block in blocks:
                 self._check_room(len(block), name)
                 self._room -= copy.write(block)
         return Path(copy.name)
@@ -145,5 +184,20 @@ class Gatherer:
             )
 
 
+def object_at(url: str) -> ObjectPath | None:
+    """Unlike a lake's address, the key of a delivered object may be anything."""
+    found = re.fullmatch(r"(\w+://[^/]+)/?([^?]*)", url)
+    bucket = found and ObjectPath.at(found[1])
+    return ObjectPath(bucket.bucket, found[2].strip("/")) if found and bucket else None
+
+
+def _name(found: PurePosixPath, named: PurePosixPath) -> str:
+    """From what the user named, or from above it where folders such as `state=IA` say what the file leaves out."""
+    base = named.parent
+    while re.match(r"\w+=", base.name):
+        base = base.parent
+    return found.relative_to(base).as_posix().encode(errors="replace").decode()
+
+
 def _is_litter(name: str) -> bool:
-    return name.startswith((".", "~$")) or name.lower() in _LITTER
+    return name.startswith((".", "~$")) or name.lower() in _LITTER or bool(_JOB_MARKS.fullmatch(name.lower()))

@@ -3,13 +3,31 @@
 import datetime
 from typing import Annotated, Any, Literal, get_args
 
-from pydantic import BeforeValidator
+from pydantic import AfterValidator, BeforeValidator
 
 from .models import Crs, Moment, Strict, TimeZone
 
 OperationType = Literal["plant", "spray", "fertilize", "harvest", "till", "other"]
 OPERATION_TYPES: tuple[str, ...] = get_args(OperationType)
 DEFAULT_SOURCE = "files"
+
+
+def _corners(given: Any) -> Any:
+    corners = given.split(",") if isinstance(given, str) else given
+    if len(corners) != 4:
+        raise ValueError("give WEST,SOUTH,EAST,NORTH in degrees")
+    return corners
+
+
+def _on_earth(box: tuple[float, ...]) -> tuple[float, ...]:
+    west, south, east, north = box
+    if not (-180 <= west <= east <= 180 and -90 <= south <= north <= 90):
+        raise ValueError("give WEST,SOUTH,EAST,NORTH in degrees, with west before east and south before north")
+    return box
+
+
+def _conditions(given: Any) -> Any:
+    return [given] if isinstance(given, str) else given or None
 
 
 class Flags(Strict):
@@ -31,6 +49,10 @@ class Flags(Strict):
     """The sender may not publish boundaries, so any in the file are held."""
     in_order: bool | None = None
     """Its records are messages in the order sent, at least once each. A later one may correct an earlier."""
+    where: Annotated[tuple[str, ...] | None, BeforeValidator(_conditions)] = None
+    """Conditions on the partitions of a data set. They choose files, so the ledger does not keep them."""
+    bbox: Annotated[tuple[float, ...], BeforeValidator(_corners), AfterValidator(_on_earth)] | None = None
+    """Only the features that reach into this box were landed."""
     effective_from: Moment | None = None
     operation: Annotated[OperationType, BeforeValidator(lambda text: str(text).lower())] | None = None
 

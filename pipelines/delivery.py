@@ -16,7 +16,7 @@ from ..bronze.landing import Landing
 from ..conf.errors import AcrelakeError
 from ..conf.flags import DEFAULT_SOURCE, Flags
 from ..conf.models import read_yaml, validated
-from ..conf.settings import Limits
+from ..conf.settings import Limits, Settings
 from ..registry import audit, readings
 from ..registry.readings import PER_ENTRY, Reading
 from ..silver import documents
@@ -24,6 +24,7 @@ from ..silver.accounts import Accounts
 from ..silver.references.returns import put_back
 from ..storage.store import Store
 from .runner import Ran
+from .selection import Selection
 
 log = logging.getLogger(__name__)
 
@@ -68,14 +69,23 @@ def checked_flags(values: Mapping[str, Any], layers: Collection[str] = ()) -> Fl
 
 
 def deliver(
-    store: Store, paths: Sequence[str | Path], flags: Flags, limits: Limits, lake: Path, on_new: Callable[[], object]
+    store: Store,
+    paths: Sequence[str | Path],
+    flags: Flags,
+    limits: Limits,
+    lake: Path,
+    on_new: Callable[[], object],
+    settings: Settings | None = None,
 ) -> Delivery:
-    """`on_new` is called as soon as there is something to read."""
+    """`on_new` is called as soon as there is something to read. `settings` has the contract, if they are a layer."""
     with tempfile.TemporaryDirectory(prefix="acrelake-") as scratch:
-        files = Gatherer(limits, Path(scratch), lake).gather(documents.with_companions(paths))
+        contract = settings.layers.get(flags.kind or "") if settings else None
+        selection = Selection(flags, contract, Path(scratch))
+        files = Gatherer(limits, Path(scratch), lake, selection.choose).gather(documents.with_companions(paths))
+        selection.check_found(files)
         if not files:
             raise AcrelakeError(f"There are no files in {', '.join(map(str, paths)) or 'what was given'}.")
-        return deliver_each(store, [Shipment(files, flags)], on_new)
+        return deliver_each(store, [Shipment(files, flags.model_copy(update={"where": None}))], on_new)
 
 
 def deliver_each(store: Store, shipments: Sequence[Shipment], on_new: Callable[[], object]) -> Delivery:

@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any
+
+import polars as pl
 
 from ..conf.errors import AcrelakeError
 from ..registry.tables import BOUNDARIES
@@ -22,20 +25,31 @@ class Exported:
 
 
 def export(lake: Lake, what: str, target: str | None, format: str | None, season: int | None) -> Exported:
-    from ..report import exports, fiboa, worksheets
+    from ..report import exports, fiboa, postgis, worksheets
 
     store, is_query = lake.opened(), bool(re.search(r"\s", what.strip()))
+    if what.lower() in lake.settings.layers:
+        what = f"silver.{what.lower()}"
+        name = what.removeprefix("silver.")
+    else:
+        name = "query" if is_query else what
     usual = format or ("parquet" if what == "boundaries" else "csv")
-    target = target or f"{'query' if is_query else what}.{exports.suffix_of(usual)}"
+    target = target or f"{name}.{exports.suffix_of(usual)}"
+
+    def write(batches: Iterable[pl.DataFrame], about: dict[str, Any] | None = None) -> Exported:
+        if postgis.is_address(target):
+            return Exported(*postgis.publish(batches, target, None if is_query else name.rpartition(".")[2]))
+        return Exported(target, exports.export(batches, target, format, about))
+
     if what == "boundaries":
         current = store.rows(BOUNDARIES).join(lake.boundaries.list(), on=["zone_id", "revision"], how="semi")
-        return Exported(target, exports.export([fiboa.as_fiboa(current.sort("zone_id"))], target, format, fiboa.ABOUT))
+        return write([fiboa.as_fiboa(current.sort("zone_id"))], fiboa.ABOUT)
     if what in worksheets.WORKSHEETS:
         sheet = worksheets.WORKSHEETS[what](store, lake.settings.paperwork, season)
-        return Exported(target, exports.export([sheet.rows], target, format), sheet.gaps)
+        return replace(write([sheet.rows]), gaps=sheet.gaps)
     query = what if is_query else f"SELECT * FROM {lake.relation(what).name}"
     if season is not None:
         if is_query or "season" not in (column.name for column in lake.relation(what).columns):
             raise AcrelakeError("--season needs a table with a `season` column; export a query with a WHERE instead.")
         query += f" WHERE season = {int(season)}"
-    return Exported(target, exports.export(store.stream(query, lake.relations(query)), target, format))
+    return write(store.stream(query, lake.relations(query)))

@@ -13,6 +13,7 @@ from ..bronze.files import Gatherer
 from ..bronze.landing import parts_of
 from ..conf.errors import AcrelakeError
 from ..conf.settings import Settings
+from ..gold.feature_tables import FEATURE_FIELDS
 from ..gold.herd.tables import ALERTS, ANIMAL_DAYS
 from ..gold.tables import ACREAGE, OPERATIONS
 from ..registry import changes, readings
@@ -20,6 +21,7 @@ from ..registry.readings import Reading
 from ..registry.tables import BOUNDARIES
 from ..silver.accounts import FIX_FATES, account_for, of_readings
 from ..silver.herd.tables import NAMESAKES, OBSERVATIONS, SUBMISSIONS
+from ..silver.layers.tables import FEATURES
 from ..silver.tables import FIXES, VALIDATED, WORK
 from ..storage.literals import text
 from ..storage.store import Store
@@ -36,7 +38,7 @@ class Tracer:
         self._store, self._settings = store, settings
 
     def trace(self, target: str, season: int | None = None, operation: str | None = None) -> Trail:
-        """`target` is a field, an operation's id, a device, an animal, a file on disk or its name, or a delivery."""
+        """`target` is a field, an operation's id, a device, an animal, a feature, a file or its name, or a delivery."""
         store = self._store
         if (found := store.rows(OPERATIONS, Among("operation_id", [target]), ["zone_id"])).height:
             return self._field(found.item(), pl.col("operation_id") == target)
@@ -53,12 +55,12 @@ class Tracer:
             raise AcrelakeError(
                 f"The content of {target} is not in the lake, under any name; `acrelake ingest` lands it."
             )
-        if trail := self._device(target) or self._animal(target):
+        if trail := self._device(target) or self._animal(target) or self._feature(target):
             return trail
         if documents := readings.named(store, target):
             return self._documents(documents)
         raise AcrelakeError(
-            f"The lake has no field, operation, device, animal, file, payload or delivery called {target!r}."
+            f"The lake has no field, operation, device, animal, feature, file, payload or delivery called {target!r}."
         )
 
     def _field(self, zone: str, chosen: pl.Expr) -> Trail:
@@ -131,6 +133,19 @@ class Tracer:
             "records as they first stood": self._with_files(sent),
         }
 
+    def _feature(self, name: str) -> Trail:
+        store, own = self._store, f"feature_id = {text(name)}"
+        shown = "layer, version, is_current, received_at, source, source_crs, area_m2, geometry_fault, attributes"
+        versions = store.sql(
+            f"SELECT {shown}, record, reading, payload_id FROM silver.features WHERE {own} ORDER BY 1, 2", [FEATURES]
+        )
+        if versions.is_empty():
+            return {}
+        touched = store.sql(
+            f"SELECT * FROM {FEATURE_FIELDS.name} WHERE {own} ORDER BY layer, zone_id", [FEATURE_FIELDS]
+        )
+        return {"versions": self._with_files(versions), "fields that it touches": touched}
+
     def _documents(self, documents: Collection[Reading]) -> Trail:
         numbers = [each.reading for each in documents]
         chosen = of_readings(numbers)
@@ -157,7 +172,11 @@ class Tracer:
             "notes": pl.DataFrame({"note": accounts.notes}),
             "where its fixes went": self._destinations(f"silver.fixes WHERE {chosen}"),
             "boundary revisions": revisions.sort("zone_id", "revision"),
-        }
+        } | ({"where its features went": self._layers(chosen)} if "feature" in accounts.kinds else {})
+
+    def _layers(self, chosen: str) -> pl.DataFrame:
+        query = f"SELECT layer, is_current, count(*) AS features FROM silver.features WHERE {chosen}"
+        return self._store.sql(f"{query} GROUP BY 1, 2 ORDER BY 1, 2", [FEATURES])
 
     def _destinations(self, fixes: str) -> pl.DataFrame:
         query = f"""SELECT state, zone_id, reasons, operation_type, count(*) AS fixes, {_SPAN}

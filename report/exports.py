@@ -133,7 +133,7 @@ def _parquet(batches: Batches, path: Path, about: dict[str, Any]) -> None:
 
 
 def _geoparquet(batches: Batches, path: Path, about: dict[str, Any]) -> None:
-    _parquet(map(_with_geometry, batches), path, about)
+    _parquet(map(with_geometry, batches), path, about)
 
 
 def _by_gdal(driver: str) -> Callable[[Batches, Path, dict[str, Any]], None]:
@@ -141,7 +141,7 @@ def _by_gdal(driver: str) -> Callable[[Batches, Path, dict[str, Any]], None]:
         import pyogrio
 
         def flat(batch: pl.DataFrame) -> pa.Table:
-            rows = _with_geometry(batch)
+            rows = with_geometry(batch)
             return _arrow(as_plain(rows.drop("geometry"), keep_times=True).with_columns(rows["geometry"]))
 
         first = flat(next(batches))
@@ -162,7 +162,7 @@ def _by_gdal(driver: str) -> Callable[[Batches, Path, dict[str, Any]], None]:
     return write
 
 
-def _with_geometry(rows: pl.DataFrame) -> pl.DataFrame:
+def with_geometry(rows: pl.DataFrame) -> pl.DataFrame:
     if "geometry" in rows.columns:
         return rows
     if not {"longitude", "latitude"} <= set(rows.columns):

@@ -4,9 +4,10 @@ import hashlib
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path, PurePath
 
-from ..bronze.files import File
+from ..bronze.files import File, object_at
 from ..registry.readings import LandedFile
 
 _DESCRIPTIONS = (".prj", ".cpg", ".qpj", ".qmd", ".shx", ".sbn", ".sbx", ".qix", ".shp.xml", ".gfs", ".xsd")
@@ -37,7 +38,13 @@ def with_companions(paths: Iterable[str | Path]) -> list[str | Path]:
     for given in paths:
         found.append(given)
         path = Path(given).expanduser()
-        if (path.suffix.lower() in _SIDECARS or path.name.lower() == _TASK_DATA) and path.is_file():
+        if not (path.suffix.lower() in _SIDECARS or path.name.lower() == _TASK_DATA):
+            continue
+        if remote := object_at(str(given)):
+            folder = replace(remote, key=remote.key.rpartition("/")[0])
+            neighbours = {each.name.lower(): each.name for each in folder.sizes() if each == folder / each.name}
+            found += [str(folder / name) for name in _companions(path, neighbours)]
+        elif path.is_file():
             neighbours = {each.name.lower(): each.name for each in sorted(path.parent.iterdir())}
             found += [path.with_name(name) for name in _companions(path, neighbours)]
     return found

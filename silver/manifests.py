@@ -1,14 +1,19 @@
 """The facts about some readings that a delivery's manifest records."""
 
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection
 from dataclasses import asdict
 from typing import Any
+
+import polars as pl
 
 from ..registry.tables import BOUNDARIES
 from ..storage.store import Store
 from ..storage.tables import Among
 from .accounts import account_for, of_readings
 from .herd.tables import KIND, SUBMISSIONS
+from .layers import facts as pieces
+from .layers.tables import REPEATS
 from .outlines import SHARD
 from .tables import FIXES, IDENTITY, VALIDATED
 from .validation import unpack
@@ -52,12 +57,15 @@ def _of_fixes(store: Store, readings: Collection[int]) -> Facts:
     }
 
 
+def _outlines(store: Store, readings: Collection[int]) -> pl.DataFrame | None:
+    packed = store.rows(VALIDATED, Among("shard", [SHARD]), ["reading", "body"])
+    bodies = packed.filter(packed["reading"].is_in(list(readings)))["body"]
+    return unpack(bodies) if len(bodies) else None
+
+
 def _of_outlines(store: Store, readings: Collection[int]) -> Facts:
-    pieces = store.rows(VALIDATED, Among("shard", [SHARD]), ["reading", "body"])
-    bodies = pieces.filter(pieces["reading"].is_in(list(readings)))["body"]
-    if bodies.is_empty():
+    if (outlines := _outlines(store, readings)) is None:
         return {}
-    outlines = unpack(bodies)
     revisions = store.rows(BOUNDARIES, Among("reading", readings), ["area_m2"])
     return {
         "distinct_keys": outlines["source_id"].drop_nulls().n_unique() + outlines["source_id"].null_count(),
@@ -72,8 +80,46 @@ def _of_submissions(store: Store, readings: Collection[int]) -> Facts:
     return {"distinct_keys": store.sql(query, [SUBMISSIONS]).item()}
 
 
+def _of_features(store: Store, readings: Collection[int]) -> Facts:
+    if not (sound := pieces.of_readings(store, readings)):
+        return {}
+    again = store.rows(REPEATS, Among("reading", readings), ["again"])["again"].sum()
+    return {"distinct_keys": sum(each.records for each in sound) - int(again)} | _summed(sound)
+
+
+def _summed(sound: Collection[pieces.Known]) -> Facts:
+    crs_mix, totals = Counter[str](), defaultdict[str, float](float)
+    for each in sound:
+        crs_mix[each.facts.source_crs or "none"] += each.records
+        for name, total in each.facts.totals.items():
+            totals[name] += total
+    return {
+        "crs_mix": dict(sorted(crs_mix.items())),
+        "totals": {name: round(total, 6) for name, total in totals.items()},
+    }
+
+
+def layers_in(store: Store, readings: Collection[int]) -> list[Facts]:
+    """For each source and layer, what it sent. The sums of a batch of messages say nothing, and are left out."""
+    sent = defaultdict(list)
+    for each in pieces.of_readings(store, readings):
+        sent[each.facts.source, each.facts.layer].append(each)
+    return [
+        {"source": source, "layer": layer} | _summed(own) | ({"totals": {}} if own[0].facts.in_order else {})
+        for (source, layer), own in sorted(sent.items())
+    ]
+
+
+def boundaries_in(store: Store, readings: Collection[int], source: str) -> list[Facts]:
+    if (outlines := _outlines(store, readings)) is None:
+        return []
+    crs_mix, area = dict(outlines["source_crs"].value_counts().sort("source_crs").rows()), outlines["area_m2"].sum()
+    return [{"source": source, "layer": "boundary", "crs_mix": crs_mix, "totals": {"area_m2": round(area, 1)}}]
+
+
 _FACTS: dict[str, Callable[[Store, Collection[int]], Facts]] = {
     "telemetry": _of_fixes,
     "boundary": _of_outlines,
     KIND: _of_submissions,
+    "feature": _of_features,
 }

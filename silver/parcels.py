@@ -1,13 +1,16 @@
 """A parcel is what one executor reads at a time: a document, or a part of a large one."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import accumulate, groupby
 
 import polars as pl
 
+from ..bronze.row_groups import MAGIC, footer_size, spans
 from ..conf.settings import Limits, Settings
-from ..registry.readings import Reading
-from .records import Context, Document, Held
+from ..registry.readings import LandedFile, Part, Reading
+from .records import Context, Document, Held, Window
 from .rules import Contract
 from .validation import Origin, rows_of, validate
 
@@ -19,14 +22,46 @@ class Parcel:
     discarded: Mapping[str, Sequence[Sequence[int]]]
     head: bytes | None = None
     """For a part, the first bytes of its file."""
+    window: Window | None = None
 
     def too_large(self, limits: Limits) -> bool:
         size = sum(part.size for file in self.reading.files for part in file.parts)
-        return self.head is None and size > limits.document_mb << 20
+        return (self.head is None or self.window is not None) and size > limits.document_mb << 20
 
     def payload_ids(self, limits: Limits) -> list[str]:
         """The payloads that an executor needs for it."""
         return list(dict.fromkeys(self.reading.payload_ids))[: 1 if self.too_large(limits) else None]
+
+    def cut(self, parts: Sequence[Part], head: bytes, window: Window | None = None) -> "Parcel":
+        files = (LandedFile(path=self.reading.name, parts=tuple(parts)),)
+        return replace(self, reading=self.reading.model_copy(update={"files": files}), head=head, window=window)
+
+    def by_row_groups(self, body_of: Callable[[Part], bytes]) -> list["Parcel"]:
+        """A Parquet file's row groups, each run of them with the parts that it lies in. Empty if it is damaged."""
+        import pyarrow as pa
+        import pyarrow.parquet as pq
+
+        parts = self.reading.files[0].parts
+        starts, tail = [0, *accumulate(part.size for part in parts)], b""
+        for part in reversed(parts):
+            tail = body_of(part) + tail
+            if len(tail) >= max(8, footer_size(tail) or 0):
+                break
+        tail = MAGIC + tail[-(footer_size(tail) or 8) :]
+        try:
+            footer = pq.read_metadata(pa.BufferReader(tail))
+        except (OSError, ValueError):
+            return []
+        needs = [(bisect_right(starts, start) - 1, bisect_left(starts, end)) for start, end in spans(footer)]
+        rows = [footer.row_group(group).num_rows for group in range(len(needs))]
+        parcels, firsts = [], [*accumulate(rows, initial=1)]
+        for (low, high), run in groupby((group for group, count in enumerate(rows) if count), needs.__getitem__):
+            groups = list(run)
+            if not 0 <= low < high <= len(parts):
+                return []
+            own = [parts[low].model_copy(update={"first_line": firsts[groups[0]]}), *parts[low + 1 : high]]
+            parcels.append(self.cut(own, MAGIC, Window(groups, starts[low], starts[-1], tail)))
+        return parcels
 
 
 @dataclass(frozen=True)
@@ -50,7 +85,9 @@ class ParcelReader:
     def _read(self, parcel: Parcel, bodies: Mapping[str, bytes]) -> Iterator[pl.DataFrame]:
         reading = parcel.reading
         files = {file.path: b"".join(bodies.get(part.payload_id, b"") for part in file.parts) for file in reading.files}
-        document = Document(files, reading.flags, parcel.head, reading.files[0].parts[0].first_line)
+        document = Document(
+            files, reading.flags, parcel.head, reading.files[0].parts[0].first_line, window=parcel.window
+        )
         origin = Origin(
             reading.reading, {file.path: file.parts[0].payload_id for file in reading.files}, parcel.discarded
         )

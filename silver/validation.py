@@ -104,6 +104,6 @@ def pack(rows: pl.DataFrame) -> bytes:
     return rows.rechunk().write_ipc_stream(None, compression="lz4", compat_level=pl.CompatLevel.oldest()).getvalue()
 
 
-def unpack(bodies: Iterable[bytes]) -> pl.DataFrame:
+def unpack(bodies: Iterable[bytes], columns: list[str] | None = None) -> pl.DataFrame:
     """The records in some bodies of `silver.validated`."""
-    return pl.concat(pl.read_ipc_stream(io.BytesIO(body)) for body in bodies)
+    return pl.concat(pl.read_ipc_stream(io.BytesIO(body), columns=columns) for body in bodies)

@@ -72,7 +72,7 @@ def _print_status(found: Status) -> None:
 def trace(
     context: typer.Context,
     target: Annotated[
-        str, typer.Argument(help="A field, an operation's id, a device, an animal, a file or a delivery.")
+        str, typer.Argument(help="A field, an operation's id, a device, an animal, a feature, a file or a delivery.")
     ],
     season: Season = None,
     operation: Operation = None,
@@ -120,9 +120,12 @@ def verify(
 def export(
     context: typer.Context,
     what: Annotated[
-        str, typer.Argument(metavar="TABLE", help="A table, a query, boundaries, fsa-578 or spray-records.")
+        str, typer.Argument(metavar="TABLE", help="A table, a layer, a query, boundaries, fsa-578 or spray-records.")
     ],
-    target: Annotated[str | None, typer.Argument(metavar="[OUT]", help="A path or a URL. Else TABLE.csv.")] = None,
+    target: Annotated[
+        str | None,
+        typer.Argument(metavar="[OUT]", help="A path, a URL, or postgresql://HOST/DB?table=NAME. Else TABLE.csv."),
+    ] = None,
     output: Annotated[
         str | None, typer.Option("--output", "--out", "-o", metavar="OUT", help="The same as OUT.")
     ] = None,
@@ -132,7 +135,7 @@ def export(
     season: Season = None,
     lake: LakePath = None,
 ) -> None:
-    """Write a table to a file, which appears whole or not at all."""
+    """Write a table to a file or to PostGIS, where it appears whole or not at all."""
     done = open_lake(context, lake).export(what, target or output, format=format, season=season)
     say(f"Wrote {counted(done.rows, 'row')} to {done.target}")
     for gap in done.gaps:

@@ -1,15 +1,16 @@
 """`registry.deliveries`: a manifest in the ledger for each delivery that has just been read."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
+from ...conf.flags import DEFAULT_SOURCE
 from ...registry import audit
-from ...registry.deliveries import DELIVERIES, laid_out
+from ...registry.deliveries import DELIVERIES, DRIFT, drift_rows, laid_out
 from ...registry.readings import Reading
 from ...silver.accounts import by_device
-from ...silver.manifests import describe
+from ...silver.layers.drift import with_warnings
+from ...silver.manifests import Facts, boundaries_in, describe, layers_in
 from ...storage.tables import Among
-from ..delivery import DEFAULT_SOURCE
 from ..stage import Output, Work
 
 log = logging.getLogger(__name__)
@@ -19,6 +20,8 @@ def build(work: Work) -> Iterator[Output]:
     recorded = [entry.detail for entry in audit.entries(work.store, ["manifest"], work.after_entry)]
     done = {manifest["delivery_id"] for manifest in recorded}
     yield Output(DELIVERIES, laid_out(recorded), work.scope("delivery_id", done))
+    if (drift := drift_rows(recorded)).height:
+        yield Output(DRIFT, drift, work.scope("delivery_id", drift["delivery_id"]))
     for entry in audit.entries(work.store, ["deliver"], work.after_entry):
         documents = [Reading.model_validate(each) for each in entry.detail["readings"]]
         delivery_id, numbers = documents[0].delivery_id, [each.reading for each in documents]
@@ -31,6 +34,11 @@ def build(work: Work) -> Iterator[Output]:
             "documents": len(documents),
             "kinds": describe(work.store, numbers),
         }
+        if sent := _sent(work, documents, manifest["kinds"]):
+            manifest["layers"] = with_warnings(work.store, sent, entry.recorded_at, work.settings.layers)
+            yield Output(DRIFT, drift_rows([manifest]), Among("delivery_id", [delivery_id]))
+            for warning in (warning for each in manifest["layers"] for warning in each["warnings"]):
+                log.warning("Drift: %s", warning, extra={"delivery_id": delivery_id})
         yield Output(
             DELIVERIES, laid_out([manifest]), Among("delivery_id", [delivery_id]), entry=("manifest", manifest)
         )
@@ -38,3 +46,11 @@ def build(work: Work) -> Iterator[Output]:
             log.debug("Delivery read", extra=manifest)
             for counts in by_device(work.store, numbers).iter_rows(named=True):
                 log.debug("Device heard from", extra=counts | {"delivery_id": delivery_id})
+
+
+def _sent(work: Work, documents: list[Reading], kinds: Collection[str]) -> list[Facts]:
+    """Boundaries with no source are any farm's, so they have no last delivery to drift from."""
+    sent = layers_in(work.store, [each.reading for each in documents]) if "feature" in kinds else []
+    for source in sorted({each.flags.source or "" for each in documents} - {""}) if "boundary" in kinds else ():
+        sent += boundaries_in(work.store, [each.reading for each in documents if each.flags.source == source], source)
+    return sent

@@ -1,21 +1,22 @@
-"""`silver.validated`, from the payloads of the readings that are new, replaced or partly discarded."""
+"""`silver.validated`, from the payloads of the readings that are new, replaced, partly discarded or under
+an edited contract."""
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 
 import polars as pl
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
+from ...bronze.row_groups import MAGIC
 from ...bronze.tables import PAYLOADS
 from ...conf.flags import Flags
 from ...registry import audit, readings
-from ...registry.readings import LandedFile, Reading
+from ...registry.readings import Part, Reading
 from ...silver import contracts
 from ...silver.parcels import Parcel, ParcelReader
-from ...silver.readers import reader_for
+from ...silver.readers import contract_for, feature_files, reader_for
 from ...silver.records import HEAD_BYTES
 from ...silver.tables import VALIDATED
 from ...storage.frames import to_spark
@@ -25,13 +26,17 @@ from ..stage import Output, Work
 
 
 def build(work: Work) -> Iterator[Output]:
-    work.store.session.warm()
     discards = audit.entries(work.store, ["discard"])
     todo = readings.current(work.store, after=work.after_entry)
     rediscarded = {
         each["reading"] for entry in discards if entry.entry > work.after_entry for each in entry.detail["records"]
     }
     todo |= {each.reading: each for each in readings.numbered(work.store, rediscarded - todo.keys())}
+    if edited := work.staleness.edited_parts:
+        todo |= {at: each for at, each in readings.current(work.store).items() if _flags(work, each).kind in edited}
+    if not (todo or work.rebuild):
+        return
+    work.store.session.warm()
     parcels = [parcel for reading in todo.values() for parcel in _parcels(work, reading, discards)]
     reader = ParcelReader(work.settings, contracts.compiled())
     # A parcel of one payload is read where it lies. Only the others need a shuffle.
@@ -50,26 +55,31 @@ def build(work: Work) -> Iterator[Output]:
         yield Output(VALIDATED, rows, Among("reading", {parcel.reading.reading for parcel in spread}))
 
 
-def _parcels(work: Work, reading: Reading, discards: list[audit.Entry]) -> Iterator[Parcel]:
+def _parcels(work: Work, reading: Reading, discards: list[audit.Entry]) -> list[Parcel]:
     """A document whole, or each part of one whose reader takes parts."""
     discarded = defaultdict(list)
     for each in (each for entry in discards for each in entry.detail["records"]):
         if (each["reading"], each["delivery_id"]) == (reading.reading, reading.delivery_id):
             discarded[each["kind"]] += each["runs"]
-    source = work.settings.sources.get(reading.flags.source or "")
-    flags = reading.flags.over(Flags(**dict(source))) if source else reading.flags
+    flags = _flags(work, reading)
     whole = Parcel(reading.model_copy(update={"flags": flags}), dict(discarded))
     main = reading.files[0]
-    if len(reading.files) == 1 and len(main.parts) > 1:
-        head = work.store.rows(PAYLOADS, Among("payload_id", [main.parts[0].payload_id]), ["body"])["body"][0][
-            :HEAD_BYTES
-        ]
-        if (reader := reader_for(main.path, head, flags.kind)) and reader.takes_parts(head):
-            for part in main.parts:
-                files = (LandedFile(path=main.path, parts=(part,)),)
-                yield replace(whole, reading=whole.reading.model_copy(update={"files": files}), head=head)
-            return
-    yield whole
+    if len(reading.files) > 1 or len(main.parts) == 1:
+        return [whole]
+
+    def body_of(part: Part) -> bytes:
+        return work.store.rows(PAYLOADS, Among("payload_id", [part.payload_id]), ["body"])["body"][0]
+
+    head, is_layer = body_of(main.parts[0])[:HEAD_BYTES], contract_for(flags.kind, work.settings.layers)
+    if is_layer and head.startswith(MAGIC):
+        return whole.by_row_groups(body_of) or [whole]
+    reader = feature_files.READER if is_layer else reader_for(main.path, head, flags.kind)
+    return [whole.cut([part], head) for part in main.parts] if reader and reader.takes_parts(head) else [whole]
+
+
+def _flags(work: Work, reading: Reading) -> Flags:
+    source = work.settings.sources.get(reading.flags.source or "")
+    return reading.flags.over(Flags(**dict(source))) if source else reading.flags
 
 
 def _gathered(work: Work, parcels: list[Parcel]) -> DataFrame:

@@ -1,11 +1,8 @@
 """Features against their layer's contract, and packed for the stages that settle them."""
 
 from collections.abc import Iterator
-from datetime import datetime
 
-import numpy as np
 import polars as pl
-from pydantic import BaseModel
 
 from ...conf.flags import DEFAULT_SOURCE
 from ...conf.layers import LayerContract
@@ -14,26 +11,10 @@ from ..records import Context, Kind, Piece
 from ..rules import Rule, sort_out
 from . import columns
 from .attributes import DECLARED, names_in
-from .hashing import content_hashes, words
-from .tables import BUCKET
+from .facts import Facts, alike_in
+from .hashing import content_hashes
 
-BUCKETS = 32
 _SHOWN = 80
-
-
-class Facts(BaseModel):
-    """What all the features of a piece share, and what they add up to."""
-
-    layer: str
-    source: str
-    received_at: datetime
-    source_crs: str | None
-    crs_assumed: bool
-    in_order: bool
-    dated: bool
-    totals: dict[str, float]
-    digest: int
-    """The sum of their content hashes, which wraps at 64 bits."""
 
 
 _SHARED = [name for name in Facts.model_fields if name not in ("totals", "digest")]
@@ -72,9 +53,8 @@ def check(rows: pl.DataFrame, context: Context) -> tuple[pl.DataFrame, pl.DataFr
         layer=pl.lit(layer),
         source=pl.lit(flags.source or DEFAULT_SOURCE),
         received_at=context.received_at,
-        in_force_at=flags.effective_from or context.received_at,
         in_order=bool(flags.in_order),
-        dated=flags.effective_from is not None,
+        effective_from=flags.effective_from,
     ), pl.concat(held)
 
 
@@ -114,32 +94,18 @@ def _with_ids(held: pl.DataFrame, features: pl.DataFrame | None) -> pl.DataFrame
 
 
 def pieces(rows: pl.DataFrame, settings: Settings) -> Iterator[Piece]:
-    """The features of each CRS as one piece; and their ids, which account for no record, in buckets."""
+    """One for each CRS."""
     layer, reading = rows["layer"][0], rows["reading"][0]
     contract = settings.layers[layer]
-    one = rows["source_crs"].eq_missing(rows["source_crs"][0]).all() and rows["crs_assumed"].n_unique() == 1
-    for own in [rows] if one else rows.partition_by("source_crs", "crs_assumed"):
-        first = own["record"][0]
-        summed = {name: DECLARED + name for name, column in contract.columns.items() if column.total}
+    summed = {"area_m2": "area_m2"} | {name: DECLARED + name for name, each in contract.columns.items() if each.total}
+    for own in alike_in(rows, "source_crs", "crs_assumed"):
         facts = Facts(
             **own.head(1).select(_SHARED).row(0, named=True),
-            totals={
-                name: own[label].cast(pl.Float64).sum() for name, label in ({"area_m2": "area_m2"} | summed).items()
-            },
+            totals={name: own[label].cast(pl.Float64).sum() for name, label in summed.items()},
             digest=int(own["content_hash"].to_numpy().sum()),
         )
-        body = own.drop(*_SHARED, "reading", "payload_id", "discarded", "newest", "in_force_at")
-        name = f"{layer}/{reading:015}/{first:010}"
+        name, body = f"{layer}/{reading:015}/{own['record'][0]:010}", own.drop(*_SHARED, "reading", "payload_id")
         yield Piece(name, body, own.height, contract=f"{layer}/{contract.version}", facts=facts.model_dump_json())
-        ids = own.select(
-            *("feature_id", "content_hash", "record", "discarded", "newest"),
-            *("reading", "received_at", "in_force_at", "in_order"),
-            piece=pl.lit(name, pl.Categorical),
-            payload_id=pl.lit(own["payload_id"][0], pl.Categorical),
-            bucket=pl.Series((words(own["feature_id"]) % np.uint64(BUCKETS)).astype(np.uint8)),
-        )
-        for (bucket,), some in ids.partition_by("bucket", as_dict=True, include_key=False).items():
-            yield Piece(f"{BUCKET}{layer}/{bucket:02}", some, 0)
 
 
 FEATURE = Kind(check, pieces)

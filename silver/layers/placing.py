@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from ...conf.layers import GEOMETRY_TYPES, LayerGeometry
 from ..crs import WGS84, SourceCrs, assumed_crs, source_crs
 from ..rules import Rule
+from .facts import alike_in
 from .measures import areas_m2, surely_valid, wraps_round
 from .wkb import POINT, Shapes
 
@@ -43,10 +44,7 @@ def in_wgs84(drawn: Shapes, crs: SourceCrs | None) -> Shapes:
 
 def by_crs(rows: pl.DataFrame, flag: str | None) -> Iterator[tuple[pl.DataFrame, Shapes, SourceCrs | None]]:
     """Rows have `geometry`, `flaw`, `crs` (null if undeclared) and `means_wgs84`. Adds `crs_assumed`."""
-    one = (rows["crs"].null_count() == rows.height or rows["crs"].eq_missing(rows["crs"][0]).all()) and (
-        rows["means_wgs84"].n_unique() == 1
-    )
-    for own in [rows] if one else rows.partition_by("crs", "means_wgs84"):
+    for own in alike_in(rows, "crs", "means_wgs84"):
         drawn, unread = as_drawn(own["geometry"])
         declared = source_crs(own["crs"][0]) if own["crs"][0] else None
         flaw = pl.coalesce("flaw", pl.when(pl.Series(unread)).then(pl.lit("its geometry is not WKB")))

@@ -1,15 +1,20 @@
 """Which records are versions, and which version is current. The result depends on no other bucket of ids."""
 
 from collections.abc import Collection, Iterator
-from datetime import UTC
 
+import numpy as np
 import polars as pl
 
 from ...registry.readings import PER_ENTRY
-from ..validation import unpack
+from ..validation import pack, unpack
 from .attributes import as_json, names_in
-from .checking import Facts
+from .facts import Facts
+from .hashing import words
+from .tables import IDS
 
+PIECE_COLUMNS = ["shard", "reading", "payload_id", "detail", "body"]
+BUCKETS = 32
+_OWN = ["feature_id", "content_hash", "record", "discarded", "newest"]
 _ORDER = ("newest", "in_force_at", "reading", "record")
 _VERSIONS = ("current", "superseded")
 
@@ -19,6 +24,28 @@ REPEATED = {
         "{}: the delivery has this id more than once, with other content", pl.col("feature_id").str.head(80)
     ),
 }
+
+
+def bucketed(pieces: pl.DataFrame) -> Iterator[pl.DataFrame]:
+    """Rows of `silver.feature_ids`, from pieces of `silver.validated`."""
+    for name, reading, payload_id, detail, body in pieces.select(PIECE_COLUMNS).iter_rows(buffer_size=1):
+        facts, ids = Facts.model_validate_json(detail), unpack([body], _OWN)
+        ids = ids.with_columns(
+            reading=pl.lit(reading, pl.Int64),
+            received_at=facts.received_at,
+            in_force_at=facts.effective_from or facts.received_at,
+            in_order=facts.in_order,
+            piece=pl.lit(name, pl.Categorical),
+            payload_id=pl.lit(payload_id, pl.Categorical),
+            bucket=pl.Series((words(ids["feature_id"]) % np.uint64(BUCKETS)).astype(np.uint8)),
+        )
+        buckets = ids.partition_by("bucket", as_dict=True, include_key=False)
+        yield IDS.of(
+            [
+                {"shard": f"{facts.layer}/{bucket:02}", "piece": name, "n": some.height, "body": pack(some)}
+                for (bucket,), some in buckets.items()
+            ]
+        )
 
 
 def conflicting() -> pl.Expr:
@@ -90,7 +117,7 @@ def features(pieces: pl.DataFrame) -> Iterator[pl.DataFrame]:
                 as_json(rows),
                 is_current=pl.col("state") == "current",
                 **{name: pl.lit(getattr(facts, name)) for name in ("layer", "source", "source_crs", "crs_assumed")},
-                received_at=facts.received_at.astimezone(UTC),
+                received_at=facts.received_at,
                 reading=piece["reading"].item(),
                 payload_id=pl.lit(piece["payload_id"].item()),
                 piece=pl.lit(piece["shard"].item()),

@@ -7,13 +7,12 @@ and retries rewrite nothing, and a correction rewrites just the piece of the ver
 from ...storage.tables import Column, Slices, Table
 
 KIND = "feature"
-BUCKET = "#"
-"""How the shard of a bucket of ids starts, in `silver.validated`."""
 
 _READING = Column("reading", "long", "The document and its flags, as the ledger numbers them")
 _RECORD = Column("record", "long", "Its line in a text file, else its place in the document")
 _PAYLOAD = Column("payload_id", "string", "The raw payload")
 PIECE = Column("piece", "string", "The run of records that it arrived in")
+_SHARD = Column("shard", "string", "The layer, and a hash of the ids")
 
 FEATURES = Table(
     "silver.features",
@@ -56,11 +55,20 @@ FEATURES = Table(
     rows_per_file=60_000,
 )
 
+IDS = Table(
+    "silver.feature_ids",
+    "the ids that one piece has in one bucket",
+    (_SHARD, PIECE, Column("n", "long", "How many"), Column("body", "binary", "With their hashes, as Arrow IPC")),
+    key="piece",
+    indexed=("shard",),
+    slices=Slices(by=("shard", "piece")),
+)
+
 REPEATS = Table(
     "silver.feature_repeats",
     "records of one piece with one fate, whose ids came more than once; a held record has a row to itself",
     (
-        Column("shard", "string", "The layer, and a hash of the ids"),
+        _SHARD,
         PIECE,
         Column("state", "string", "current, superseded, duplicate, held or discarded"),
         Column("records", "array<long>", "Their numbers in the document"),

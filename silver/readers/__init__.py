@@ -77,7 +77,7 @@ def read(document: Document) -> Iterator[Finding]:
     if len(document.files) == 1 and not document.head.strip():
         return iter([Note(f"{document.name} is empty")])
     if document.contract:
-        return feature_files.read(document)
+        return feature_files.READER.read(document)
     if document.flags.kind and document.flags.kind not in _kinds():
         raise UnreadableError(f"the settings have no layer {document.flags.kind} to read it as", "UNRECOGNISED_FILE")
     head = document.body if is_workbook(document.name, document.head) else document.head  # A zip is read from its end.

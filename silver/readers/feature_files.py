@@ -11,7 +11,7 @@ from ...bronze.row_groups import MAGIC
 from ..layers.attributes import plain
 from ..layers.columns import matched
 from ..layers.tables import KIND
-from ..records import Document, Finding, Note, UnreadableError
+from ..records import Document, Finding, Note, Reader, UnreadableError
 from . import feature_json, feature_parquet, json_text, sheets, vector
 from .cells import decimal_mark, folded, iso_times, plain_numbers
 from .feature_rows import as_features, from_columns, point_names
@@ -105,3 +105,6 @@ def _without_styling(layer: "Layer") -> "Layer":
     """GDAL gives every placemark these, whether or not the file does."""
     styling = ("altitudeMode", "tessellate", "extrude", "visibility", "drawOrder", "icon")
     return replace(layer, attributes=layer.attributes.drop(styling, strict=False))
+
+
+READER = Reader((), lambda name, head: True, read, lambda head: is_json("", head) and feature_json.takes_parts(head))

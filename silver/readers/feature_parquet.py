@@ -38,6 +38,17 @@ class Layout:
         about = json.loads((file.metadata.metadata or {}).get(b"geo", "{}")).get("columns", {}).get(name, {})
         return cls(name, encoding, crs, about.get("covering", {}).get("bbox", {}), about.get("bbox"))
 
+    def as_metadata(self) -> str:
+        """GeoParquet's, for some of the file's rows and columns."""
+        from pyproj import CRS
+
+        from ..crs import source_crs
+
+        system = self.crs and source_crs(self.crs)
+        crs = system and CRS(self.crs).to_json_dict()
+        about = {"encoding": self.encoding, "geometry_types": [], "crs": crs or None}
+        return json.dumps({"version": "1.1.0", "primary_column": self.geometry, "columns": {self.geometry: about}})
+
     def attributes(self, file: Any, name: str, contract: LayerContract, id_column: str | None) -> list[str]:
         """The columns to read. While a declared one is absent, all are, so that its new name can be told."""
         own = {self.geometry, "__index_level_0__", *(path[0] for path in self.covering.values())}

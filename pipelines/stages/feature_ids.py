@@ -1,0 +1,23 @@
+"""`silver.feature_ids`, for the pieces of features that changed."""
+
+from collections.abc import Iterator
+
+from ...registry import changes
+from ...silver.layers.settling import PIECE_COLUMNS, bucketed
+from ...silver.layers.tables import IDS, KIND
+from ...silver.tables import VALIDATED
+from ...storage.tables import Among
+from ..stage import Output, Work
+
+
+def build(work: Work) -> Iterator[Output]:
+    changed = set(work.changed(VALIDATED)["shard"])
+    pieces = standing(work, changed)
+    rows = work.store.map_rows(VALIDATED, pieces, PIECE_COLUMNS, bucketed) if pieces.values else IDS.of([])
+    yield Output(IDS, rows, work.scope("piece", changed))
+
+
+def standing(work: Work, changed: set[str]) -> Among:
+    """Those of the changed pieces that are still in `silver.validated`; in a rebuild, all that are."""
+    pieces = set(changes.slices(work.store, VALIDATED).filter(kind=KIND)["shard"])
+    return Among("shard", pieces if work.rebuild else pieces & changed)
