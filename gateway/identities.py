@@ -1,5 +1,6 @@
 """For each kind of record, what makes two of them one, as Silver sees it."""
 
+import json
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
@@ -8,10 +9,9 @@ import polars as pl
 from ..silver.herd.register import Register
 from ..silver.identity import _canonical
 from ..silver.layers.settling import REPEATED, conflicting
-from ..silver.layers.tables import BUCKET
 from ..silver.references.herd import ANIMALS
 from ..silver.tables import CONTENT, IDENTITY
-from ..silver.validation import unpack
+from ..storage.packing import unpack
 from ..storage.tables import Table
 
 JUDGED = pl.Schema(
@@ -69,12 +69,11 @@ def _of_resources(sound: pl.DataFrame, register: Register) -> pl.DataFrame:
 
 def _of_features(sound: pl.DataFrame, register: Register) -> pl.DataFrame:
     """Other content under a known id is a correction, not a conflict. So the content is part of the key."""
-    layer = pl.col("layer") if "layer" in sound.schema else pl.col("shard").str.extract(rf"^{BUCKET}(\w+)/")
     clashes = conflicting()
     counts = ~clashes & ~pl.lit(sound.get_column("discarded", default=False))
     return sound.select(
         "record",
-        key=pl.when(counts).then(pl.struct(layer.alias("layer"), "feature_id", "content_hash").hash()),
+        key=pl.when(counts).then(pl.struct("layer", "feature_id", "content_hash").hash()),
         content=pl.lit(0, pl.UInt64),
         **{name: pl.when(clashes).then(value) for name, value in REPEATED.items()},
     )
@@ -105,9 +104,10 @@ def of_validated(rows: pl.DataFrame, register: Register) -> pl.DataFrame:
             if state == "held":
                 yield as_judged(kind, own)
             elif state == "sound":
-                for shard, body in own.select("shard", "body").iter_rows(buffer_size=1):
-                    if kind != "feature" or shard.startswith(BUCKET):  # The buckets have every feature's id.
-                        yield identified(kind, unpack([body]).with_columns(shard=pl.lit(shard)), register)
+                for facts, body in own.select("detail", "body").iter_rows(buffer_size=1):
+                    shared = json.loads(facts) if kind == "feature" else {}
+                    said = {name: pl.lit(shared[name]) for name in ("layer", "received_at", "in_order") if shared}
+                    yield identified(kind, unpack([body]).with_columns(**said), register)
 
     # A record near midnight is packed with both days.
     return pl.concat(each()).unique(["kind", "record"], keep="first").sort("kind", "record")

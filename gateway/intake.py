@@ -117,7 +117,7 @@ class Intake:
             raise HTTPException(413, f"The body has over {most:,} records; send it in parts.")
         if self._waiting_bytes > _WAITING_BYTES:
             raise unavailable("too many requests are waiting")
-        entry = Entry(Flags(source=source, requests=True), request.received_at, request.packed(), kind)
+        entry = Entry(Flags(source=source, kind=layer, requests=True), request.received_at, request.packed(), kind)
         self._waiting_bytes += len(body)
         try:
             results = await self._run(_Job(entry, request))

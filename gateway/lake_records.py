@@ -17,7 +17,7 @@ from ..silver.tables import VALIDATED
 from ..storage.store import Store
 from ..storage.tables import Among
 
-_COLUMNS = ["reading", "kind", "state", "shard", "body"]
+_COLUMNS = ["reading", "kind", "state", "detail", "body"]
 _RECORDS_AT_ONCE = 1_000_000
 
 
@@ -38,6 +38,7 @@ def sound_rows(
         if staleness.rebuild
         else readings.current(store, after=staleness.after_entry).keys()
     )
+    unread |= {each.reading for each in wanted if each.flags.kind in staleness.edited_parts}
     chosen = pl.col("kind").is_in(list(kinds)) & (pl.col("state") == "sound")
 
     read = Among("reading", {each.reading for each in wanted} - unread)

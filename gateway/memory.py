@@ -7,6 +7,7 @@ import logging
 from collections import defaultdict
 from collections.abc import Collection
 from contextlib import suppress
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -96,7 +97,7 @@ class Memory:
                 with suppress(AcrelakeError, FileNotFoundError):  # It has been drained meanwhile.
                     rows = self.judge.file(self._inbox.files / pack.id, pack.name, pack.flags, pack.received_at)
                     self._note(rows, kinds, pack, "")
-            elif requests := [each for each in unpacked(self._inbox.body(pack)) if each.kind in kinds]:
+            elif requests := unpacked(self._inbox.body(pack)):
                 self._note(self.judge.requests(requests), kinds, pack, requests[0].source)
 
     def _note(self, rows: pl.DataFrame, kinds: Collection[str], pack: Pack, sender: str) -> None:
@@ -107,7 +108,7 @@ class Memory:
         """A pack that this gateway filled need not be read again."""
         new = readings.current(self._store, after=after).values()
         packs = {each.reading: Path(each.name).stem.rpartition("-")[2] for each in new if each.flags.requests}
-        own = {number: pack for number, pack in packs.items() if any(pack in each for each in self._by_pack.values())}
+        own = {number: pack for number, pack in packs.items() if all(pack in self._by_pack[kind] for kind in kinds)}
         if others := [each for each in new if each.reading not in own]:
             log.info("Learning the records of %s documents in the lake", f"{len(others):,}")
         found = sound_rows(self._store, self._settings, others, kinds)
@@ -146,6 +147,8 @@ class Memory:
 
     def remember(self, rows: pl.DataFrame) -> None:
         """Rows from `recall` that are now in the inbox, each with its `pack`."""
+        for pack, known in product(rows["pack"].unique(), self._by_pack.values()):
+            known.setdefault(pack, [])
         new = rows.filter(pl.col("status") == ACCEPTED, pl.col("key").is_not_null())
         for (kind, pack), own in new.partition_by("kind", "pack", as_dict=True).items():
             self._by_pack[kind][pack].append(words := _words(own))

@@ -189,9 +189,9 @@ def test_a_drain_that_is_cut_off_lands_nothing_twice(gateway, monkeypatch):
     client = gateway.client()
     client.post("/telemetry", json=[event(1)])
     client.post("/files?name=a.json", json=[event(2)])
-    with monkeypatch.context() as patch:
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
         patch.setattr(drain.Inbox, "release", lambda *_: 1 / 0)
-        pytest.raises(ZeroDivisionError, drain_gateway, gateway.lake)
+        drain_gateway(gateway.lake)
     assert fates(client.post("/telemetry", json=[event(1), event(2), event(3)])) == ["REPLAYED", "REPLAYED", "accepted"]
     [delivery] = drain_gateway(gateway.lake)
     assert (len(delivery.known), len(delivery.new), drain_gateway(gateway.lake)) == (2, 1, [])

@@ -6,7 +6,7 @@ from datetime import date
 import polars as pl
 
 from ...conf.herd import Metric
-from ..validation import unpack
+from ...storage.packing import unpack
 from .namesakes import told_apart
 from .register import Register
 from .roll_up import roll_up
