@@ -8,7 +8,7 @@ from ...registry import changes
 from ...silver.remarks.settling import settle
 from ...silver.remarks.tables import KIND, REMARK_RECORDS
 from ...silver.tables import VALIDATED
-from ...silver.validation import unpack
+from ...storage.packing import unpack
 from ...storage.tables import Among
 from ..stage import Output, Work
 
