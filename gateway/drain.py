@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import os
+import sqlite3
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
+from datetime import UTC, datetime, timedelta
 from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING
 
@@ -13,6 +15,7 @@ from ..bronze.files import File, Gatherer
 from ..conf.errors import AcrelakeError
 from ..conf.settings import Settings
 from ..pipelines.delivery import Delivery, Shipment, deliver_each
+from ..pipelines.signals import Signal
 from .home import home_of
 from .inbox import DATABASE, Inbox, Pack
 
@@ -27,15 +30,31 @@ def drain_gateway(lake: Lake) -> list[Delivery]:
     """Land all that the gateway has acknowledged, in order, and only then let go of it. It need not be running."""
     if not (home_of(lake) / DATABASE).exists():
         return []
+    try:
+        with closing(Inbox(home_of(lake))) as inbox:
+            if not inbox.packs():
+                return []
+            with lake.store.writing():
+                return [_deliver(lake, inbox, packs) for packs in _loads(inbox.seal())]
+    except sqlite3.Error as error:
+        raise AcrelakeError(
+            f"Cannot drain the gateway's inbox in {home_of(lake)} ({error}); check its disk and permissions."
+        ) from None
+
+
+def backlog(lake: Lake) -> list[Signal]:
+    """A health signal, if this machine has the lake's inbox and may read it."""
+    if not os.access(home_of(lake) / DATABASE, os.R_OK | os.W_OK):
+        return []
     with closing(Inbox(home_of(lake))) as inbox:
-        if not inbox.packs():
-            return []
-        with lake.store.writing():
-            return [_deliver(lake, inbox, packs) for packs in _loads(inbox.seal())]
+        waiting = [pack.received_at for pack in inbox.packs()]
+    minutes = (datetime.now(UTC) - min(waiting)) / timedelta(minutes=1) if waiting else 0
+    detail = f"documents acknowledged by the gateway and not yet landed: {len(waiting)}"
+    return [Signal("gateway_backlog_minutes", minutes, lake.settings.health.backlog_minutes, detail)]
 
 
 def _loads(packs: Sequence[Pack]) -> Iterator[list[Pack]]:
-    """A delivery is bounded, since it is laid out in scratch files first. A file ends one, as it may unpack to much."""
+    """A delivery is bounded, since it is laid out in scratch files first. An upload may unpack to far more."""
     load, size = [], 0
     for pack in packs:
         load, size = [*load, pack], size + pack.size * (1 if pack.flags.requests else 20)

@@ -154,7 +154,7 @@ class Intake:
                 self._answer(list(alike))
 
     def _gathered(self) -> list[_Job]:
-        """A round costs as much as 4,000 statistics do, so it waits a moment for the senders that were just busy."""
+        """A round has a high fixed cost, so it waits a moment for the senders that were just busy."""
         jobs, size = [self._jobs.get()], 0
         until = time.monotonic() + _GATHERING_S
         with suppress(queue.Empty):

@@ -3,7 +3,9 @@
 import gc
 import ipaddress
 import logging
+import os
 import socket
+import ssl
 from pathlib import Path
 
 import uvicorn
@@ -19,9 +21,8 @@ def listen(host: str, port: int) -> socket.socket:
     try:
         return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except OSError as error:
-        raise AcrelakeError(
-            f"Cannot listen on {host}:{port} ({error.strerror}); try another --host or --port."
-        ) from None
+        why = os.strerror(error.errno) if error.errno and error.errno > 0 else "there is no such host"
+        raise AcrelakeError(f"Cannot listen on {host}:{port} ({why}); try another --host or --port.") from None
 
 
 def server_for(lake: Lake, certificate: Path | None = None, key: Path | None = None) -> uvicorn.Server:
@@ -37,6 +38,10 @@ def serve(lake: Lake, host: str, port: int, certificate: Path | None = None, key
     """Until it is interrupted."""
     with listen(host, port) as listener:
         server = server_for(lake, certificate, key)
+        try:
+            server.config.load()
+        except ssl.SSLError:
+            raise AcrelakeError("--certificate and --key must be a certificate and its own key, in PEM.") from None
         address, port = listener.getsockname()[:2]
         if not (certificate or ipaddress.ip_address(address).is_loopback):
             log.warning("Tokens will cross the network unencrypted; give --certificate, or put a TLS proxy in front")

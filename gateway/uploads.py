@@ -86,6 +86,7 @@ async def upload(
     finally:
         if entry is None:
             path.unlink(missing_ok=True)
+    assert entry
     return reply(await intake.submit_file(entry, judged))
 
 

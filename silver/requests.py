@@ -122,7 +122,14 @@ def _as_lines(body: bytes) -> Lines:
 
 def _elements(body: bytes) -> list[Any]:
     """Those of an array, even one that an object wraps; or else the object itself."""
-    if isinstance(whole := _WHOLE.decode(body), list):
+    try:
+        whole = _WHOLE.decode(body)
+    except ValueError:
+        # A NaN for a lost reading, or half of an emoji, must spoil only its own record.
+        if isinstance(lenient := json.loads(body, parse_constant=str), list):
+            return [json.dumps(each).encode() for each in lenient]
+        whole = _WHOLE.decode(body := json.dumps(lenient).encode())
+    if isinstance(whole, list):
         return whole
     arrays = [array for key in _WRAPPERS if (array := bytes(whole.get(key, b""))).startswith(b"[")]
     return _elements(arrays[0]) if arrays else [body]

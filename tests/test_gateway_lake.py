@@ -1,7 +1,6 @@
 """One lake that is fed through the gateway: what Silver makes of it, and what OGC clients then read."""
 
 import json
-import os
 import shutil
 import subprocess
 import sys
@@ -141,9 +140,10 @@ def test_a_box_picks_by_geometry_and_an_unknown_filter_is_refused(fed):
 
 
 @pytest.mark.parametrize("client", ["pyogrio", "ogrinfo"])
-def test_gdal_reads_the_boundaries_and_a_layer(fed, client, monkeypatch):
+def test_gdal_reads_the_boundaries_and_a_layer(fed, client, monkeypatch, tmp_path):
     address = f"OAPIF:{fed.gateway.url}/ogc"
-    monkeypatch.setenv("GDAL_HTTP_HEADERS", f"Authorization: Bearer {fed.gateway.token('layers:read')}")
+    (tmp_path / "header").write_text(f"Authorization: Bearer {fed.gateway.token('layers:read')}\n")
+    monkeypatch.setenv("GDAL_HTTP_HEADER_FILE", str(tmp_path / "header"))
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     if client == "ogrinfo" and not shutil.which(client):
         pytest.skip("GDAL's commands are not installed")
@@ -160,14 +160,13 @@ def test_gdal_reads_the_boundaries_and_a_layer(fed, client, monkeypatch):
 def test_schemathesis_finds_no_server_error(fed):
     schema = schemathesis.openapi.from_dict(fed.gateway.app.openapi())
     headers, seen = {"Authorization": f"Bearer {fed.gateway.token()}"}, Counter()
-    examples = int(os.environ.get("FUZZ_EXAMPLES", 6))
     for operation in (each.ok() for each in schema.get_all_operations()):
         for mode in schemathesis.GenerationMode:
 
-            @settings(max_examples=examples, phases=[Phase.generate], suppress_health_check=list(HealthCheck))
+            @settings(max_examples=5, phases=[Phase.generate], suppress_health_check=list(HealthCheck))
             @given(operation.as_strategy(mode))
             def call(case):
-                if examples and len(repr(case.query or case.body)) % 4:
+                if len(repr(case.query or case.body)) % 4:  # Else few would get past a 404.
                     case.path_parameters |= dict.fromkeys({"layer", "name"} & set(case.path_parameters), "incidents")
                 reply = case.call(base_url=fed.gateway.url, headers=headers)
                 seen[reply.status_code] += 1

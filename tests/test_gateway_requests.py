@@ -28,6 +28,7 @@ from acrelake.gateway.judging import Judge
 from acrelake.gateway.sorted_runs import SavedRuns
 from acrelake.registry import readings
 from acrelake.silver.herd.register import Register
+from acrelake.silver.references.herd import ANIMALS
 from acrelake.silver.requests import PER_REQUEST, Request, unpacked
 
 pytestmark = pytest.mark.slow
@@ -67,6 +68,11 @@ def test_each_record_has_its_result_with_every_problem(gateway):
         ["INVALID_DEVICE_ID", "LATITUDE_OUT_OF_RANGE"],
         ["INVALID_JSON"],
     ]
+
+
+def test_a_lost_reading_spoils_only_its_record(gateway):
+    body = json.dumps([event(1, application_rate=float("nan")), event(2), event(3, crop="\ud83d")])
+    assert fates(gateway.client().post("/telemetry", content=body)) == [["INVALID_VALUE"], "accepted", "accepted"]
 
 
 def test_a_body_is_the_same_however_it_is_written(gateway):
@@ -193,6 +199,7 @@ def test_a_drain_that_is_cut_off_lands_nothing_twice(gateway, monkeypatch):
         patch.setattr(drain.Inbox, "release", lambda *_: 1 / 0)
         drain_gateway(gateway.lake)
     assert fates(client.post("/telemetry", json=[event(1), event(2), event(3)])) == ["REPLAYED", "REPLAYED", "accepted"]
+    assert "not yet landed: 3" in next(each.detail for each in gateway.lake.status().signals if "gateway" in each.name)
     [delivery] = drain_gateway(gateway.lake)
     assert (len(delivery.known), len(delivery.new), drain_gateway(gateway.lake)) == (2, 1, [])
 
@@ -213,6 +220,24 @@ def test_it_knows_what_files_brought_and_what_it_took_before_a_restart(tmp_path)
     with serving(lake) as gateway:
         lake.ingest(local, refresh=False, timezone="Europe/Berlin")
         assert fates(gateway.client().post("/telemetry", json=sent)) == ["REPLAYED"] * 3 + ["accepted"]
+
+
+def test_a_stranger_has_no_part_in_a_contest_until_the_register_lists_her(gateway):
+    store, client = gateway.lake.store, gateway.client(source="gw")
+
+    def register(animal):
+        with store.writing():
+            store.append(ANIMALS.table, ANIMALS.table.of([{"animal_id": animal, "location_id": "barn"}]))
+
+    def told(*batch):
+        return [[said["type"] for said in each["messages"]] for each in client.post(BARN, json=batch).json()]
+
+    rose, daisy, other = (resource(key, statistic(), animal=her) for key, her in ["ar", "ad", "bd"])
+    register("d")
+    assert told(rose, daisy, other) == [["UNKNOWN_ANIMAL"], [], []]
+    register("r")
+    drain_gateway(gateway.lake)
+    assert told(rose, daisy, other) == [["REPLAYED"], ["CONFLICTING_RESUBMISSION"], ["REPLAYED"]]
 
 
 def test_it_follows_the_settings_file(gateway):

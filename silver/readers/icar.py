@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
+import msgspec
 import polars as pl
 import pyarrow as pa
 import pyarrow.json
@@ -21,6 +22,7 @@ def _texts(*names: str) -> dict[str, pl.DataType]:
 
 
 _BLOCK_BYTES = 16 << 20
+_MISSHAPEN = "acrelake:misshapen"
 _IDENTIFIER = pl.Struct(_texts("scheme", "id"))
 _STATISTIC = _texts("unit", "aggregation", "startDateTime", "duration", "value", "isIncomplete")
 _RESOURCE = {
@@ -28,7 +30,21 @@ _RESOURCE = {
     "animal": _IDENTIFIER,
     "meta": pl.Struct(_texts("source", "sourceId", "modified", "isDeleted")),
     "statistics": pl.List(pl.Struct({"metric": _IDENTIFIER, **_STATISTIC})),
+    _MISSHAPEN: pl.String(),
 }
+
+
+class _Statistic(msgspec.Struct):
+    metric: dict[str, Any] | None = None
+
+
+class _Shape(msgspec.Struct):
+    """Where ICAR has an object or an array."""
+
+    location: dict[str, Any] | None = None
+    animal: dict[str, Any] | None = None
+    meta: dict[str, Any] | None = None
+    statistics: list[_Statistic | None] | None = None
 
 
 def _as_icar_types(name: str, kind: Any) -> pa.DataType:
@@ -50,7 +66,22 @@ def _parse(lines: bytes, schema: dict[str, pl.DataType]) -> pl.DataFrame:
         )
         if table.num_rows == lines.count(b"\n"):
             return pl.DataFrame(table).cast(pl.Schema(schema))
-    return pl.read_ndjson(lines, schema=schema)
+    with suppress(pl.exceptions.PolarsError):
+        return pl.read_ndjson(lines, schema=schema)
+    return pl.read_ndjson(b"\n".join(map(_marked, lines.split(b"\n"))), schema=schema)
+
+
+def _marked(line: bytes) -> bytes:
+    """A sender that gets the shape wrong does so in every resource, and finding each by trial would take minutes."""
+    try:
+        msgspec.json.decode(line, type=_Shape)
+    except msgspec.ValidationError:
+        with suppress(ValueError, RecursionError):
+            msgspec.json.decode(line, type=dict[str, msgspec.Raw])
+            return msgspec.json.encode({_MISSHAPEN: ""})
+    except (ValueError, RecursionError):
+        pass
+    return line
 
 
 def _recognises(name: str, head: bytes) -> bool:
@@ -79,21 +110,6 @@ def _unwrapped(document: Document) -> Document:
     return replace(document, files={document.name: text.encode()}, start=None)
 
 
-def _misshapen(document: Document, broken: Held) -> Held:
-    """A record that is JSON, but has text where ICAR has an object or an array, is told so."""
-    if broken.rows.is_empty():
-        return broken
-    is_json = pl.col("record").is_in(json_text.objects(document, ["resourceType"], KIND)[0]["record"].implode())
-    detail = "animal, location, meta and each metric must be objects, and statistics an array"
-    return Held(
-        KIND,
-        broken.rows.with_columns(
-            reasons=pl.when(is_json).then(pl.lit(["INVALID_VALUE"])).otherwise("reasons"),
-            detail=pl.when(is_json).then(pl.lit(detail)).otherwise("detail"),
-        ),
-    )
-
-
 def _flag(rows: pl.DataFrame, given: str, name: str) -> pl.DataFrame:
     if not rows[given].count():
         return rows.with_columns(pl.lit(False).alias(name)).drop(given)
@@ -106,7 +122,12 @@ def read(document: Document) -> Iterator[Finding]:
     """A row for each statistic; a resource that has none gives one of nulls."""
     document = _unwrapped(document)
     resources, broken = json_text.objects(document, _RESOURCE, KIND, _parse)
-    yield _misshapen(document, broken)
+    if (misshapen := resources[_MISSHAPEN].is_not_null()).any():
+        detail = pl.lit("animal, location, meta and each metric must be objects, and statistics an array")
+        wrong = resources.filter(misshapen).select("record", reasons=pl.lit(["INVALID_VALUE"]), detail=detail)
+        broken = Held(KIND, pl.concat([broken.rows, wrong], how="vertical_relaxed").sort("record"))
+        resources = resources.filter(~misshapen)
+    yield broken
     meta = pl.col("meta").struct
     names = {
         "animal_id": pl.col("animal").struct["id"],
