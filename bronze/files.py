@@ -90,25 +90,33 @@ class Gatherer:
     def _objects(self, url: str) -> Iterator[File]:
         if not (root := object_at(url)):  # The address is not repeated, since it may hold a secret.
             raise AcrelakeError("Name an object or a prefix as s3://BUCKET/KEY; credentials go in the environment.")
-        top, sizes = PurePosixPath("/", root.bucket.partition("://")[2], root.key), root.sizes()
-        if not sizes:
+        top = PurePosixPath("/", root.bucket.partition("://")[2], root.key)
+        sizes = {each: about["size"] for each, about in root.listing().items()}
+        if not sizes and not (root.key and root.exists()):
             raise AcrelakeError(f"There is no object or prefix {root}.")
+        sizes = sizes or {root: root.size()}
         self._check_count(len(sizes))
         folders = {str(folder) for each in sizes for folder in PurePosixPath(each.key).parents}
         for each in sorted((each for each in sizes if each.key not in folders), key=str):
             place = top.joinpath(*(inner := PurePosixPath(each.key).relative_to(root.key).parts))
             name = _name(place, top)
-            if not any(map(_is_litter, inner)) and (chosen := self._choose(Offer(name, each, sizes[each]))):
-                self._room = self._limits.unpacked_gb * 2**30
-                yield File(place, name, self._keep(each.chunks(), name) if chosen is True else chosen)
+            if not any(map(is_litter, inner)) and (chosen := self._choose(Offer(name, each, sizes[each]))):
+                yield File(place, name, self._fetch(each, sizes[each]) if chosen is True else chosen)
+
+    def _fetch(self, remote: ObjectPath, size: int) -> Path:
+        if size > self._limits.unpacked_gb * 2**30:
+            raise AcrelakeError(f"{remote} is over {self._limits.unpacked_gb:g} GB; raise `limits.unpacked_gb`.")
+        with tempfile.NamedTemporaryFile(dir=self._scratch, delete=False) as copy:
+            remote.download(Path(copy.name))
+        return Path(copy.name)
 
     def _walk(self, folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
         if folder.resolve() in (self._lake, *above):
             return
         for path in sorted(folder.iterdir()):
-            if path.is_dir() and not _is_litter(path.name):
+            if path.is_dir() and not is_litter(path.name):
                 yield from self._walk(path, (*above, folder.resolve()))
-            elif path.is_file() and not _is_litter(path.name):
+            elif path.is_file() and not is_litter(path.name):
                 yield path
 
     def _download(self, url: str) -> File:
@@ -157,17 +165,14 @@ class Gatherer:
                     raise AcrelakeError(f"{file.name} holds a path that leads out of it ({inner}); zip it anew.")
                 if entry.flag_bits & 1:
                     raise AcrelakeError(f"{file.name} needs a password; unpack it yourself.")
-                if not any(_is_litter(part) for part in inner.parts):
+                if not any(is_litter(part) for part in inner.parts):
                     with archive.open(entry) as stream:
                         members.append(File(file.place / inner, f"{file.name}/{inner}", self._copy(stream, file.name)))
             return members
 
     def _copy(self, stream: IO[bytes] | gzip.GzipFile, name: str) -> Path:
-        return self._keep(iter(lambda: stream.read(1 << 20), b""), name)
-
-    def _keep(self, blocks: Iterable[bytes], name: str) -> Path:
         with tempfile.NamedTemporaryFile(dir=self._scratch, delete=False) as copy:
-            for block in blocks:
+            while block := stream.read(1 << 20):
                 self._check_room(len(block), name)
                 self._room -= copy.write(block)
         return Path(copy.name)
@@ -199,5 +204,5 @@ def _name(found: PurePosixPath, named: PurePosixPath) -> str:
     return found.relative_to(base).as_posix().encode(errors="replace").decode()
 
 
-def _is_litter(name: str) -> bool:
+def is_litter(name: str) -> bool:
     return name.startswith((".", "~$")) or name.lower() in _LITTER or bool(_JOB_MARKS.fullmatch(name.lower()))

@@ -49,6 +49,8 @@ class Flags(Strict):
     """The sender may not publish boundaries, so any in the file are held."""
     in_order: bool | None = None
     """Its records are messages in the order sent, at least once each. A later one may correct an earlier."""
+    snapshot: bool | None = None
+    """It shows a table as it is now, so it is no retry even if it has just the features of an earlier one."""
     where: Annotated[tuple[str, ...] | None, BeforeValidator(_conditions)] = None
     """Conditions on the partitions of a data set. They choose files, so the ledger does not keep them."""
     bbox: Annotated[tuple[float, ...], BeforeValidator(_corners), AfterValidator(_on_earth)] | None = None

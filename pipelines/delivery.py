@@ -15,8 +15,9 @@ from ..bronze.files import File, Gatherer
 from ..bronze.landing import Landing
 from ..conf.errors import AcrelakeError
 from ..conf.flags import DEFAULT_SOURCE, Flags
+from ..conf.layers import LayerContract
 from ..conf.models import read_yaml, validated
-from ..conf.settings import Limits, Settings
+from ..conf.settings import Limits
 from ..registry import audit, readings
 from ..registry.readings import PER_ENTRY, Reading
 from ..silver import documents
@@ -75,11 +76,11 @@ def deliver(
     limits: Limits,
     lake: Path,
     on_new: Callable[[], object],
-    settings: Settings | None = None,
+    layers: Mapping[str, LayerContract] | None = None,
 ) -> Delivery:
-    """`on_new` is called as soon as there is something to read. `settings` has the contract, if they are a layer."""
+    """`on_new` is called as soon as there is something to read. With `layers`, less of a layer may be fetched."""
     with tempfile.TemporaryDirectory(prefix="acrelake-") as scratch:
-        contract = settings.layers.get(flags.kind or "") if settings else None
+        contract = (layers or {}).get(flags.kind or "")
         selection = Selection(flags, contract, Path(scratch))
         files = Gatherer(limits, Path(scratch), lake, selection.choose).gather(documents.with_companions(paths))
         selection.check_found(files)

@@ -42,7 +42,7 @@ def with_companions(paths: Iterable[str | Path]) -> list[str | Path]:
             continue
         if remote := object_at(str(given)):
             folder = replace(remote, key=remote.key.rpartition("/")[0])
-            neighbours = {each.name.lower(): each.name for each in folder.sizes() if each == folder / each.name}
+            neighbours = {each.name.lower(): each.name for each in folder.below() if each == folder / each.name}
             found += [str(folder / name) for name in _companions(path, neighbours)]
         elif path.is_file():
             neighbours = {each.name.lower(): each.name for each in sorted(path.parent.iterdir())}

@@ -8,6 +8,7 @@ from typing import Any
 import polars as pl
 
 from ..registry.tables import BOUNDARIES
+from ..storage.packing import unpack
 from ..storage.store import Store
 from ..storage.tables import Among
 from .accounts import account_for, of_readings
@@ -16,7 +17,6 @@ from .layers import facts as pieces
 from .layers.tables import REPEATS
 from .outlines import SHARD
 from .tables import FIXES, IDENTITY, VALIDATED
-from .validation import unpack
 
 Facts = dict[str, Any]
 

@@ -25,7 +25,7 @@ VALIDATED = Table(
         Column("contract", "string", "The contract and version that checked them"),
         Column("shard", "string", "Sound records that must be settled together share one"),
         Column("day", "date", "The shard's UTC day"),
-        Column("footprint", "binary", "WKB points: the middle of each 0.01 degree cell that the records lie in"),
+        Column("footprint", "binary", "WKB points: each 0.01 degree cell that they lie in. For features, their ids"),
         Column("body", "binary", "The sound records, as Arrow IPC"),
         _RECORD,
         _REASONS,

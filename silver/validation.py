@@ -1,12 +1,12 @@
 """One document to its rows of `silver.validated`: read, checked and packed, with every record accounted for."""
 
-import io
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 import polars as pl
 
+from ..storage.packing import pack
 from . import readers
 from .herd.checking import OBSERVATION
 from .layers.checking import FEATURE
@@ -89,21 +89,12 @@ def rows_of(finding: Finding, origin: Origin, context: Context) -> Iterator[pl.D
 
 def _packed(sound: Records, origin: Origin, context: Context) -> pl.DataFrame:
     contract = context.contracts.get(sound.kind)
-    pieces = KINDS[sound.kind].pieces(origin.stamp(sound.rows, sound.kind, sound.file), context.settings)
+    kind = KINDS[sound.kind]
+    pieces = kind.pieces(origin.stamp(sound.rows, sound.kind, sound.file), context.settings)
     rows = [
-        {"kind": sound.kind, "state": "sound", "body": pack(piece.rows), "detail": piece.facts}
+        {"kind": sound.kind, "state": "sound", "body": pack(piece.rows, kind.compression), "detail": piece.facts}
         | {"contract": piece.contract or (contract and contract.name)}
         | {"shard": piece.shard, "day": piece.day, "footprint": piece.footprint, "records": piece.records}
         for piece in pieces
     ]
     return VALIDATED.of(rows).with_columns(**origin.columns(sound.file))
-
-
-def pack(rows: pl.DataFrame) -> bytes:
-    # The oldest layout copies just these rows' strings; a view would bring the whole batch's.
-    return rows.rechunk().write_ipc_stream(None, compression="lz4", compat_level=pl.CompatLevel.oldest()).getvalue()
-
-
-def unpack(bodies: Iterable[bytes], columns: list[str] | None = None) -> pl.DataFrame:
-    """The records in some bodies of `silver.validated`."""
-    return pl.concat(pl.read_ipc_stream(io.BytesIO(body), columns=columns) for body in bodies)

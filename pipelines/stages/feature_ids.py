@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from ...registry import changes
-from ...silver.layers.settling import PIECE_COLUMNS, bucketed
+from ...silver.layers.settling import ABOUT_PIECE, bucketed
 from ...silver.layers.tables import IDS, KIND
 from ...silver.tables import VALIDATED
 from ...storage.tables import Among
@@ -13,7 +13,8 @@ from ..stage import Output, Work
 def build(work: Work) -> Iterator[Output]:
     changed = set(work.changed(VALIDATED)["shard"])
     pieces = standing(work, changed)
-    rows = work.store.map_rows(VALIDATED, pieces, PIECE_COLUMNS, bucketed) if pieces.values else IDS.of([])
+    columns = [*ABOUT_PIECE, "footprint"]
+    rows = work.store.map_rows(VALIDATED, pieces, columns, bucketed) if pieces.values else IDS.of([])
     yield Output(IDS, rows, work.scope("piece", changed))
 
 

@@ -14,10 +14,10 @@ from ...bronze.tables import PAYLOADS
 from ...conf.flags import Flags
 from ...registry import audit, readings
 from ...registry.readings import Part, Reading
-from ...silver import contracts
 from ...silver.parcels import Parcel, ParcelReader
 from ...silver.readers import contract_for, feature_files, reader_for
 from ...silver.records import HEAD_BYTES
+from ...silver.rules import Contract
 from ...silver.tables import VALIDATED
 from ...storage.frames import to_spark
 from ...storage.store import Mapped
@@ -38,7 +38,7 @@ def build(work: Work) -> Iterator[Output]:
         return
     work.store.session.warm()
     parcels = [parcel for reading in todo.values() for parcel in _parcels(work, reading, discards)]
-    reader = ParcelReader(work.settings, contracts.compiled())
+    reader = ParcelReader(work.settings, _contracts(work, parcels))
     # A parcel of one payload is read where it lies. Only the others need a shuffle.
     alone, spread = defaultdict(list), []
     for parcel in parcels:
@@ -75,6 +75,15 @@ def _parcels(work: Work, reading: Reading, discards: list[audit.Entry]) -> list[
         return whole.by_row_groups(body_of) or [whole]
     reader = feature_files.READER if is_layer else reader_for(main.path, head, flags.kind)
     return [whole.cut([part], head) for part in main.parts] if reader and reader.takes_parts(head) else [whole]
+
+
+def _contracts(work: Work, parcels: list[Parcel]) -> dict[str, Contract]:
+    """Layers need none of them, and pandera is slow to import."""
+    if all(contract_for(parcel.reading.flags.kind, work.settings.layers) for parcel in parcels):
+        return {}
+    from ...silver import contracts
+
+    return contracts.compiled()
 
 
 def _flags(work: Work, reading: Reading) -> Flags:

@@ -55,7 +55,7 @@ def as_json(rows: pl.DataFrame) -> pl.Series:
     own = [_written(rows[label]).alias(name) for label, name in names.items() if label.startswith(DECLARED)]
     others = sorted((name, label) for label, name in names.items() if not label.startswith(DECLARED))
     # The encoder is several times as quick as joining text, so it gets all that it can.
-    while others and not (column := rows[others[0][1]]).has_nulls() and column.dtype != pl.Binary:
+    while others and others[0][0] and not (column := rows[others[0][1]]).has_nulls() and column.dtype != pl.Binary:
         own.append(_written(column).alias(others.pop(0)[0]))
     start = pl.DataFrame(own).to_struct().struct.json_encode() if own else pl.repeat("{}", rows.height, eager=True)
     if not others:

@@ -7,6 +7,7 @@ import polars as pl
 from ...conf.flags import DEFAULT_SOURCE
 from ...conf.layers import LayerContract
 from ...conf.settings import Settings
+from ...storage.packing import pack
 from ..records import Context, Kind, Piece
 from ..rules import Rule, sort_out
 from . import columns
@@ -17,7 +18,7 @@ from .hashing import content_hashes
 _SHOWN = 80
 
 
-_SHARED = [name for name in Facts.model_fields if name not in ("totals", "digest")]
+_SHARED = [name for name in Facts.model_fields if name not in ("totals", "size", "digest")]
 
 
 def check(rows: pl.DataFrame, context: Context) -> tuple[pl.DataFrame, pl.DataFrame]:
@@ -29,33 +30,35 @@ def check(rows: pl.DataFrame, context: Context) -> tuple[pl.DataFrame, pl.DataFr
     for own, drawn, crs in by_crs(rows, flags.crs or contract.geometry.crs):
         attributes, rules = _typed(own, contract, context)
         ground = placed(drawn, crs, own["flaw"], contract.geometry)
-        rules += [
-            Rule(code, pl.col("geometry code") == code, pl.col("geometry why"))
-            for code in ground["code"].drop_nulls().unique()
-        ]
-        checked = attributes.hstack(
-            [own["record"], ground["code"].alias("geometry code"), ground["why"].alias("geometry why")]
-        )
-        bad = sort_out(checked, rules or [Rule("", pl.lit(False), pl.lit(""))])[1]
+        bad = _broken(attributes, rules, ground)
         kept = _kept(attributes, contract)
-        content = [(name, kept[label]) for label, name in names_in(kept).items()]
+        content = [(column.name.partition(":")[2], column) for column in kept]
         hashes = content_hashes([*content, (f"geometry in {identity_of(crs)}", own["geometry"])], own.height)
         ids = attributes[contract.id] if contract.id else hashes.reinterpret(signed=False)
-        features = pl.DataFrame([*own.select("record", "crs_assumed"), hashes, *ground.drop("code", "why"), *kept])
+        features = own.select("record", "crs_assumed").hstack([hashes, *ground.drop("code", "why"), *kept])
         features = features.with_columns(
             feature_id=columns.as_text(ids),
             source_crs=pl.lit(crs and crs.label, pl.String),
             newest=attributes[contract.newest_by].to_physical() if contract.newest_by else pl.lit(0, pl.Int8),
         )
         sound.append(features.filter(~pl.col("record").is_in(bad["record"].implode())) if bad.height else features)
-        held.append(_with_ids(bad, features if contract.id else None))
+        held.append(_with_ids(bad, features) if contract.id and bad.height else bad)
     return pl.concat(sound).with_columns(
         layer=pl.lit(layer),
         source=pl.lit(flags.source or DEFAULT_SOURCE),
         received_at=context.received_at,
-        in_order=bool(flags.in_order),
         effective_from=flags.effective_from,
+        in_order=bool(flags.in_order),
+        snapshot=bool(flags.snapshot),
     ), pl.concat(held)
+
+
+def _broken(attributes: pl.DataFrame, rules: list[Rule], ground: pl.DataFrame) -> pl.DataFrame:
+    """The rows of a `Held`. No declared column has a space in its name."""
+    code, why = ground["code"].alias("geometry code"), ground["why"].alias("geometry why")
+    codes = code.drop_nulls().unique().to_list() or ["INVALID_GEOMETRY"]
+    of_geometry = [Rule(each, pl.col(code.name) == each, pl.col(why.name)) for each in codes]
+    return sort_out(attributes.hstack([code, why]), [*rules, *of_geometry])[1]
 
 
 def _typed(rows: pl.DataFrame, contract: LayerContract, context: Context) -> tuple[pl.DataFrame, list[Rule]]:
@@ -64,7 +67,7 @@ def _typed(rows: pl.DataFrame, contract: LayerContract, context: Context) -> tup
     found = columns.matched(contract, set(names.values()), context.flags.id_column)
     taken = {name for own in found.values() for name in own}
     others = {label: name for label, name in names.items() if name not in taken}
-    typed, rules = [rows[label] for label in others], []
+    typed, rules = [rows[label] for label in ("record", *others)], []
     for name, column in contract.columns.items():
         parts = [rows[label] for own in found[name] for label, each in names.items() if each == own]
         typed += columns.declared(name, column, parts, rows.height, context.flags.timezone).get_columns()
@@ -76,18 +79,14 @@ def _typed(rows: pl.DataFrame, contract: LayerContract, context: Context) -> tup
     return pl.DataFrame(typed), rules
 
 
-def _kept(attributes: pl.DataFrame, contract: LayerContract) -> pl.DataFrame:
+def _kept(attributes: pl.DataFrame, contract: LayerContract) -> list[pl.Series]:
     own = [attributes[name].alias(DECLARED + name) for name in contract.columns]
     others = names_in(attributes) if contract.undeclared == "keep" else {}
     # Under --id-column, the file may have another column by the id's name.
-    return pl.DataFrame(
-        [*own, *(attributes[label].alias(label + "_" * (name in contract.columns)) for label, name in others.items())]
-    )
+    return own + [attributes[label].alias(label + "_" * (name in contract.columns)) for label, name in others.items()]
 
 
-def _with_ids(held: pl.DataFrame, features: pl.DataFrame | None) -> pl.DataFrame:
-    if features is None or held.is_empty():
-        return held
+def _with_ids(held: pl.DataFrame, features: pl.DataFrame) -> pl.DataFrame:
     named = held.join(features.select("record", "feature_id"), on="record", maintain_order="left")
     detail = pl.concat_str(pl.col("feature_id").str.head(_SHOWN), "detail", separator=": ", ignore_nulls=True)
     return named.select("record", "reasons", detail=detail)
@@ -102,10 +101,17 @@ def pieces(rows: pl.DataFrame, settings: Settings) -> Iterator[Piece]:
         facts = Facts(
             **own.head(1).select(_SHARED).row(0, named=True),
             totals={name: own[label].cast(pl.Float64).sum() for name, label in summed.items()},
+            size=int(own.estimated_size()),
             digest=int(own["content_hash"].to_numpy().sum()),
         )
-        name, body = f"{layer}/{reading:015}/{own['record'][0]:010}", own.drop(*_SHARED, "reading", "payload_id")
-        yield Piece(name, body, own.height, contract=f"{layer}/{contract.version}", facts=facts.model_dump_json())
+        name, body = (
+            f"{layer}/{reading:015}/{own['record'][0]:010}",
+            own.drop(*_SHARED, "reading", "payload_id", "discarded", "newest"),
+        )
+        ids = pack(own.select("feature_id", "content_hash", "record", "discarded", "newest"), "uncompressed")
+        yield Piece(
+            name, body, own.height, footprint=ids, contract=f"{layer}/{contract.version}", facts=facts.model_dump_json()
+        )
 
 
-FEATURE = Kind(check, pieces)
+FEATURE = Kind(check, pieces, "uncompressed")  # Coordinates hardly shrink, and trying twice takes long.

@@ -24,7 +24,10 @@ class Facts(BaseModel, ser_json_inf_nan="constants"):
     source_crs: str | None
     crs_assumed: bool
     in_order: bool
+    snapshot: bool
     totals: dict[str, float]
+    size: int
+    """In bytes, once it is open."""
     digest: int
     """The sum of their content hashes, which wraps at 64 bits."""
 
@@ -55,7 +58,7 @@ def of_readings(store: Store, readings: Collection[int] | None) -> list[Known]:
 
 
 def retries(pieces: Iterable[Known]) -> set[int]:
-    """The readings with just the features of an earlier one, however they were written. A dated one is meant anew."""
+    """The readings with just the features of an earlier one, however they were written. Some are meant anew."""
     digests, about = defaultdict(Counter[str]), {}
     for each in pieces:
         digests[each.reading].update(digest=each.facts.digest, records=each.records)
@@ -63,6 +66,7 @@ def retries(pieces: Iterable[Known]) -> set[int]:
     firsts, again = {}, set()
     for reading in sorted(digests):
         content = about[reading].layer, digests[reading]["digest"] % 2**64, digests[reading]["records"]
-        if firsts.setdefault(content, reading) != reading and not about[reading].effective_from:
+        anew = about[reading].effective_from or about[reading].snapshot
+        if firsts.setdefault(content, reading) != reading and not anew:
             again.add(reading)
     return again

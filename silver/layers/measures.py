@@ -10,6 +10,7 @@ from .wkb import LINE, POINT, POLYGON, Shapes
 _BAND = [(power + 1) / (2 * power + 1) * _ECCENTRICITY_SQUARED**power for power in reversed(range(5))]
 _SPHERE_RADIUS_SQUARED = _AXIS_M**2 * (1 - _ECCENTRICITY_SQUARED) * sum(_BAND)
 _ROUNDING = 1e-9
+_SHORT = 1e-4
 
 
 def areas_m2(shapes: Shapes) -> NDArray[np.float64]:
@@ -19,8 +20,12 @@ def areas_m2(shapes: Shapes) -> NDArray[np.float64]:
     sine = np.sin(np.radians(shapes.xy[:, 1]))
     sine *= np.polyval(np.divide(_BAND, sum(_BAND)), sine * sine)
     half = sine / (1 + np.sqrt(np.maximum(0, 1 - sine * sine)))  # The tangent of half the latitude.
-    turn = np.diff(shapes.xy[:, 0]) * (np.pi / 360)
-    excess = np.arctan2(np.sin(turn) * (half[:-1] + half[1:]), np.cos(turn) * (1 + half[:-1] * half[1:]))
+    turn, rise, run = np.diff(shapes.xy[:, 0]) * (np.pi / 360), half[:-1] + half[1:], 1 + half[:-1] * half[1:]
+    turn[shapes.run_first[1:] - 1] = 0
+    # Half the area between each edge and the equator. For a short edge, two terms of the series give every digit.
+    slope, long = rise / run, np.flatnonzero(np.abs(turn) > _SHORT)
+    excess = turn * slope * (1 + turn * turn * (1 - slope * slope) / 3)
+    excess[long] = np.arctan2(np.sin(turn[long]) * rise[long], np.cos(turn[long]) * run[long])
     return 2 * _SPHERE_RADIUS_SQUARED * shapes.by_row(np.abs(shapes.along_edges(excess)) * shapes.run_role)
 
 

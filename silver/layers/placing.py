@@ -154,7 +154,7 @@ def _looked_at(rows: pl.DataFrame, drawn: pl.Series, terms: LayerGeometry) -> pl
     invalid = ~shapely.is_valid(shapes)
     faults, repaired = np.where(unclosed, "Unclosed ring", np.array(None)), unclosed & ~invalid
     if not (touched := unclosed | invalid).any():
-        return rows.select("repaired")
+        return pl.DataFrame()
     source = shapely.from_wkb(drawn.filter(invalid).to_numpy(), on_invalid="fix")
     by_a_hair = shapely.is_valid(source)  # Rings that only touched may cross once they are moved.
     reasons = np.where(shapely.is_missing(source), "Too few points", shapely.is_valid_reason(source))

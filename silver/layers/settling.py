@@ -6,17 +6,26 @@ import numpy as np
 import polars as pl
 
 from ...registry.readings import PER_ENTRY
-from ..validation import pack, unpack
+from ...storage.packing import pack, unpack
+from ...storage.tables import Column, Table
 from .attributes import as_json, names_in
 from .facts import Facts
 from .hashing import words
 from .tables import IDS
 
-PIECE_COLUMNS = ["shard", "reading", "payload_id", "detail", "body"]
-BUCKETS = 32
-_OWN = ["feature_id", "content_hash", "record", "discarded", "newest"]
+ABOUT_PIECE = ["shard", "reading", "payload_id", "detail"]
+BUCKETS = 16
 _ORDER = ("newest", "in_force_at", "reading", "record")
-_VERSIONS = ("current", "superseded")
+
+BY_PIECE = Table(
+    "repeats by piece",
+    "some of a piece's repeats",
+    (
+        Column("shard", "string", "The piece"),
+        Column("repeats", "binary", "The `record`, `version` and `is_current` of each"),
+        Column("left_out", "long", "How many are no version"),
+    ),
+)
 
 REPEATED = {
     "reasons": pl.lit(["DUPLICATE_ID"]),
@@ -28,21 +37,26 @@ REPEATED = {
 
 def bucketed(pieces: pl.DataFrame) -> Iterator[pl.DataFrame]:
     """Rows of `silver.feature_ids`, from pieces of `silver.validated`."""
-    for name, reading, payload_id, detail, body in pieces.select(PIECE_COLUMNS).iter_rows(buffer_size=1):
-        facts, ids = Facts.model_validate_json(detail), unpack([body], _OWN)
+    for name, reading, payload_id, detail, own in pieces.select(*ABOUT_PIECE, "footprint").iter_rows(buffer_size=1):
+        facts, ids = Facts.model_validate_json(detail), unpack([own])
         ids = ids.with_columns(
             reading=pl.lit(reading, pl.Int64),
             received_at=facts.received_at,
             in_force_at=facts.effective_from or facts.received_at,
             in_order=facts.in_order,
-            piece=pl.lit(name, pl.Categorical),
-            payload_id=pl.lit(payload_id, pl.Categorical),
+            piece=pl.lit(name),
+            payload_id=pl.lit(payload_id),
             bucket=pl.Series((words(ids["feature_id"]) % np.uint64(BUCKETS)).astype(np.uint8)),
         )
         buckets = ids.partition_by("bucket", as_dict=True, include_key=False)
         yield IDS.of(
             [
-                {"shard": f"{facts.layer}/{bucket:02}", "piece": name, "n": some.height, "body": pack(some)}
+                {
+                    "shard": f"{facts.layer}/{bucket:02}",
+                    "piece": name,
+                    "n": some.height,
+                    "body": pack(some, "uncompressed"),
+                }
                 for (bucket,), some in buckets.items()
             ]
         )
@@ -85,40 +99,43 @@ def fates(ids: pl.DataFrame, retries: Collection[int]) -> pl.DataFrame:
     return pl.concat(settled, how="diagonal")
 
 
-def repeats(buckets: pl.DataFrame, retries: Collection[int]) -> Iterator[pl.DataFrame]:
-    """Rows of `silver.feature_repeats`. `buckets` has a row for each: its `shard`, and the `bodies` of its pieces."""
-    for row in buckets.iter_slices(1):
-        settled = fates(unpack(row["bodies"].explode()), retries).sort("record")
-        alone = pl.when(pl.col("state") == "held").then("record").alias("alone")
-        yield (
-            settled.group_by("piece", "state", alone)
-            .agg(
-                pl.first("reading", "payload_id", "reasons", "detail"),
-                pl.sum("again"),
-                records="record",
-                versions="version",
-                n=pl.len(),
-            )
-            .with_columns(record="alone", shard=pl.lit(row["shard"].item()))
+def repeats(bucket: pl.DataFrame, about: pl.DataFrame, retries: Collection[int]) -> Iterator[pl.DataFrame]:
+    """Rows of `silver.feature_repeats`, from one bucket's of `silver.feature_ids`."""
+    alone = pl.when(pl.col("state") == "held").then("record").alias("alone")
+    yield (
+        fates(unpack(bucket["body"]), retries)
+        .sort("record")
+        .group_by("piece", "state", alone)
+        .agg(
+            pl.first("reading", "payload_id", "reasons", "detail"),
+            pl.sum("again"),
+            records="record",
+            versions="version",
+            n=pl.len(),
         )
+        .with_columns(record="alone", shard=pl.lit(about["shard"].item()))
+    )
 
 
-def features(pieces: pl.DataFrame) -> Iterator[pl.DataFrame]:
-    """Rows of `silver.features`, from pieces of `silver.validated`; each has its `repeats`, if any piece has some."""
-    for piece in pieces.iter_slices(1):
-        rows = unpack(piece["body"]).with_columns(version=pl.lit(1, pl.Int32), state=pl.lit("current"))
-        if "repeats" in piece.columns and piece["repeats"].count():
-            known = piece["repeats"].explode().struct.unnest().explode("records", "versions")
-            known = known.select("state", record="records", version="versions")
-            rows = rows.update(known, on="record").filter(pl.col("state").is_in(_VERSIONS))
-        if rows.height:
-            facts = Facts.model_validate_json(piece["detail"].item())
-            yield rows.drop(names_in(rows), strict=False).with_columns(
-                as_json(rows),
-                is_current=pl.col("state") == "current",
-                **{name: pl.lit(getattr(facts, name)) for name in ("layer", "source", "source_crs", "crs_assumed")},
-                received_at=facts.received_at,
-                reading=piece["reading"].item(),
-                payload_id=pl.lit(piece["payload_id"].item()),
-                piece=pl.lit(piece["shard"].item()),
-            )
+def by_piece(repeats: pl.DataFrame) -> Iterator[pl.DataFrame]:
+    """Rows of `silver.feature_repeats`, packed to go to the tasks that write their pieces."""
+    state = pl.col("state")
+    known = repeats.select("piece", record="records", version="versions", is_current=state == "current")
+    for (piece,), own in known.explode("record", "version").partition_by("piece", as_dict=True).items():
+        yield BY_PIECE.of([{"shard": piece, "repeats": pack(own), "left_out": own["version"].null_count()}])
+
+
+def features(piece: pl.DataFrame, about: pl.DataFrame) -> Iterator[pl.DataFrame]:
+    """Rows of `silver.features`, from one piece of `silver.validated` and its packed `repeats`."""
+    rows, facts = unpack(piece["body"]), Facts.model_validate_json(piece["detail"].item())
+    standing = rows.select("record", version=pl.lit(1, pl.Int32), is_current=True)
+    if bodies := about["repeats"].explode().drop_nulls().to_list():
+        standing = standing.update(unpack(bodies).drop("piece"), on="record", include_nulls=True, maintain_order="left")
+    rows = rows.drop(names_in(rows)).hstack([as_json(rows), *standing.drop("record")]).drop_nulls("version")
+    yield rows.with_columns(
+        **{name: pl.lit(getattr(facts, name)) for name in ("layer", "source", "source_crs", "crs_assumed")},
+        received_at=facts.received_at,
+        reading=piece["reading"].item(),
+        payload_id=pl.lit(piece["payload_id"].item()),
+        piece=pl.lit(piece["shard"].item()),
+    )

@@ -58,9 +58,10 @@ FEATURES = Table(
 IDS = Table(
     "silver.feature_ids",
     "the ids that one piece has in one bucket",
-    (_SHARD, PIECE, Column("n", "long", "How many"), Column("body", "binary", "With their hashes, as Arrow IPC")),
+    (_SHARD, PIECE, Column("n", "long", "How many"), Column("body", "binary", "With their hashes, packed")),
     key="piece",
     indexed=("shard",),
+    order="shard",
     slices=Slices(by=("shard", "piece")),
 )
 

@@ -107,4 +107,4 @@ def _without_styling(layer: "Layer") -> "Layer":
     return replace(layer, attributes=layer.attributes.drop(styling, strict=False))
 
 
-READER = Reader((), lambda name, head: True, read, lambda head: is_json("", head) and feature_json.takes_parts(head))
+READER = Reader((), lambda name, head: True, read, feature_json.takes_parts)

@@ -5,7 +5,7 @@ GDAL gives a property one type for the whole file, so a feature would hash diffe
 
 import json
 from collections.abc import Iterator, Sequence
-from itertools import chain
+from itertools import chain, compress
 from typing import Any, NamedTuple
 
 import msgspec
@@ -22,7 +22,8 @@ MOST_KEYS = 2_000
 _PER_LINE = 10**9
 _NULL = msgspec.Raw(b"null")
 _DTYPES = {str: pl.String, int: pl.Int64, float: pl.Float64, bool: pl.Boolean}
-_BROKEN = (msgspec.DecodeError, RecursionError)
+_BROKEN = (msgspec.DecodeError, ValueError, RecursionError)
+_GEOJSONS = ("id", "geometry", "crs", "bbox", "properties")
 
 
 class _Object(msgspec.Struct, gc=False):
@@ -47,7 +48,7 @@ _decode = msgspec.json.Decoder(_Object | list[msgspec.Raw]).decode
 def takes_parts(head: bytes) -> bool:
     lines = [line.strip(b"\x1e \r\xef\xbb\xbf") for line in head.split(b"\n")[:-1] if line.strip()]
     whole = [line.startswith(b"{") and line.endswith(b"}") for line in lines]
-    return json_text.takes_parts(head) and sum(whole) > len(lines) / 2
+    return json_text.takes_parts(head) and sum(whole) > len(lines) / 2 and b'"features"' not in head
 
 
 def read(document: Document) -> Iterator[Finding]:
@@ -74,19 +75,34 @@ def _found(document: Document) -> tuple[list[_Found], bool]:
     return [each for number, line in lines if line.strip(b" \t\0") for each in _within(line, number, None)], True
 
 
+def _parsed(text: bytes | msgspec.Raw) -> _Object | list[msgspec.Raw]:
+    """An object with no `properties` is given its members for them."""
+    read = _decode(text)
+    if isinstance(read, _Object) and read.features is None:
+        if isinstance(read.properties, dict):
+            read.type = "Feature"
+        else:
+            read.type = "Feature" if read.type == "Feature" or memoryview(read.geometry)[:1] == b"{" else None
+            members = msgspec.json.decode(text).items()
+            own = (
+                (key, value) for key, value in members if key not in _GEOJSONS and (key, value) != ("type", "Feature")
+            )
+            read.properties = dict(own if read.type else members)
+    return read
+
+
 def _within(text: bytes | msgspec.Raw, line: int, crs: Any, depth: int = 0) -> Iterator[_Found]:
     try:
-        read = _decode(text)
+        read = _parsed(text)
     except _BROKEN:
         try:  # Python and pandas write NaN for a missing number.
-            text = msgspec.json.encode(json.loads(bytes(text), parse_constant=lambda _: None))
-            read = _decode(text)
-        except (ValueError, *_BROKEN):
+            read = _parsed(msgspec.json.encode(json.loads(bytes(text), parse_constant=lambda _: None)))
+        except _BROKEN:
             read = None
     inner = read if isinstance(read, list) else read and read.features
     crs = getattr(read, "crs", None) or crs
     if inner is None or depth > 1:
-        yield _Found(line, text, read if isinstance(read, _Object) else None, crs)
+        yield _Found(line, text, read if isinstance(read, _Object) and inner is None else None, crs)
     else:
         for each in inner:
             yield from _within(each, line, crs, depth + 1)
@@ -99,34 +115,22 @@ def _findings(document: Document, found: Sequence[_Found], records: pl.Series) -
     ]
     held = pl.DataFrame({"record": records.filter(broken), "detail": pl.Series(details, dtype=pl.String)})
     yield Held(KIND, held.with_columns(reasons=pl.lit(["INVALID_JSON"])))
-    drawn = np.array([bool(each.read and _is_geojson(each.read)) for each in found])
+    drawn = np.array([bool(each.read and each.read.type) for each in found])
     if (flat := ~drawn & ~broken).any():
-        objects = [json.loads(bytes(found[index].text)) for index in np.flatnonzero(flat)]
+        objects = [each.read.properties for each in compress(found, flat) if each.read]
         yield from from_columns(document, _columns(objects), records.filter(flat))
     if drawn.any():
-        features = [found[index] for index in np.flatnonzero(drawn)]
-        ground = _ground(features).with_columns(records.filter(drawn), means_wgs84=True)
+        features = list(compress(found, drawn))
+        ground = _ground(features).with_columns(records.filter(drawn), means_wgs84=pl.col("crs").is_null())
         yield from as_features(document, _properties(document, features), ground)
-
-
-def _is_geojson(read: _Object) -> bool:
-    return read.type == "Feature" or isinstance(read.properties, dict) or memoryview(read.geometry)[:1] == b"{"
 
 
 def _properties(document: Document, features: Sequence[_Found]) -> list[pl.Series]:
     """A feature's own `id` is often a row number, so it is a column only where the contract asks for one so named."""
     assert document.contract
     wants_id = any(matched(document.contract, ["id"], document.flags.id_column).values())
-    objects = []
-    for each in features:
-        assert each.read
-        own = each.read.properties
-        if not isinstance(own, dict):
-            members = json.loads(bytes(each.text)).items()
-            own = {key: value for key, value in members if key not in ("id", "geometry", "crs", "bbox", "properties")}
-            own = {key: value for key, value in own.items() if (key, value) != ("type", "Feature")}
-        objects.append({"id": each.read.id} | own if wants_id else own)
-    return _columns(objects)
+    objects = (each.read for each in features if each.read)
+    return _columns([{"id": each.id} | each.properties if wants_id else each.properties for each in objects])
 
 
 def _columns(objects: Sequence[dict[str, Any]]) -> list[pl.Series]:
@@ -168,8 +172,10 @@ def _ground(features: Sequence[_Found]) -> pl.DataFrame:
 
 def _member(geometry: bytes) -> Any:
     """PostGIS names the CRS in each geometry."""
-    read = json.loads(geometry)
-    return read.get("crs") if isinstance(read, dict) else None
+    try:
+        return getattr(_decode(geometry), "crs", None)
+    except _BROKEN:
+        return None
 
 
 def _crs(member: Any) -> str | None:
