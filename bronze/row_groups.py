@@ -19,6 +19,9 @@ class Ranges(io.RawIOBase):
         """`fetch` is given a start and an end."""
         self._size, self._fetch, self._at = size, fetch, 0
 
+    def readable(self) -> bool:
+        return True
+
     def seek(self, offset: int, whence: int = 0) -> int:
         self._at = offset + (0, self._at, self._size)[whence]
         return self._at

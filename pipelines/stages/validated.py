@@ -15,7 +15,7 @@ from ...conf.flags import Flags
 from ...registry import audit, readings
 from ...registry.readings import Part, Reading
 from ...silver.parcels import Parcel, ParcelReader
-from ...silver.readers import contract_for, feature_files, reader_for
+from ...silver.readers import contract_for, reader_for
 from ...silver.records import HEAD_BYTES
 from ...silver.rules import Contract
 from ...silver.tables import VALIDATED
@@ -73,7 +73,7 @@ def _parcels(work: Work, reading: Reading, discards: list[audit.Entry]) -> list[
     head, is_layer = body_of(main.parts[0])[:HEAD_BYTES], contract_for(flags.kind, work.settings.layers)
     if is_layer and head.startswith(MAGIC):
         return whole.by_row_groups(body_of) or [whole]
-    reader = feature_files.READER if is_layer else reader_for(main.path, head, flags.kind)
+    reader = reader_for(main.path, head, flags.kind)
     return [whole.cut([part], head) for part in main.parts] if reader and reader.takes_parts(head) else [whole]
 
 

@@ -64,7 +64,9 @@ def contract_for(kind: str | None, layers: Mapping[str, LayerContract]) -> Layer
 
 
 def reader_for(name: str, head: bytes, kind: str | None) -> Reader | None:
-    """With a kind, its last reader gets whatever none of its readers recognises."""
+    """With a kind, its last reader gets whatever none of its readers recognises. Any other kind is a layer."""
+    if kind and kind not in _kinds():
+        return feature_files.READER
     able = [reader for reader in READERS if kind is None or kind in reader.kinds]
     if reader := next((reader for reader in able if reader.recognises(name, head)), None):
         return reader
@@ -76,10 +78,6 @@ def reader_for(name: str, head: bytes, kind: str | None) -> Reader | None:
 def read(document: Document) -> Iterator[Finding]:
     if len(document.files) == 1 and not document.head.strip():
         return iter([Note(f"{document.name} is empty")])
-    if document.contract:
-        return feature_files.READER.read(document)
-    if document.flags.kind and document.flags.kind not in _kinds():
-        raise UnreadableError(f"the settings have no layer {document.flags.kind} to read it as", "UNRECOGNISED_FILE")
     head = document.body if is_workbook(document.name, document.head) else document.head  # A zip is read from its end.
     reader = reader_for(document.name, head, document.flags.kind)
     if not document.flags.kind and not reader and herd_sheets.is_meant(document.flags):

@@ -30,6 +30,8 @@ def is_json(name: str, head: bytes) -> bool:
 
 def read(document: Document) -> Iterator[Finding]:
     name, head = document.name, document.head
+    if not document.contract:
+        raise UnreadableError(f"the settings have no layer {document.flags.kind} to read it as", "UNRECOGNISED_FILE")
     if head.startswith(MAGIC):
         return feature_parquet.read(document)
     if sheets.is_workbook(name, document.body) and not name.lower().endswith(".kmz"):
@@ -46,30 +48,32 @@ def read(document: Document) -> Iterator[Finding]:
 def _read_sheet(document: Document) -> Iterator[Finding]:
     contract, sheet = document.contract, sheets.read_sheet(document)
     assert contract
-    cells = {column.name: column for column in sheet.rows.drop("record")}
-    found = matched(contract, cells, document.flags.id_column)
-    x, y = point_names(contract, list(cells))
-    if not x and not any(found.values()) and contract.columns:
-        raise _nothing_declared(document, list(cells))
-    types = dict.fromkeys([*x, *y], "number") | {
-        each: contract.columns[name].type for name, own in found.items() for each in own
-    }
-    numbers = [name for name, kind in types.items() if kind in ("integer", "number")]
-    decimal = sheet.decimal or decimal_mark(*(cells[name] for name in numbers))
-    cells |= {name: plain_numbers(cells[name], decimal) for name in numbers}
-    cells |= {
-        name: iso_times(cells[name], order=document.flags.date_order)
-        for name, kind in types.items()
-        if kind in ("date", "timestamp")
-    }
-    yield sheet.held(KIND)
-    yield from from_columns(document, list(cells.values()), sheet.rows["record"])
+    cells = sheet.rows.drop("record")
+    x, y = point_names(contract, cells.columns)
+    if contract.columns and not x and not any(matched(contract, cells.columns, document.flags.id_column).values()):
+        wanted, given = (", ".join(each)[:300] for each in (contract.columns, cells.columns))
+        raise UnreadableError(f"it has none of the columns {wanted} (it has {given})", "MISSING_FIELD")
+    if sheet.ragged.height:
+        yield sheet.held(KIND)
+    if cells.height:
+        columns = _respelt(document, cells.get_columns(), [*x, *y], sheet.decimal)
+        yield from from_columns(document, columns, sheet.rows["record"])
 
 
-def _nothing_declared(document: Document, names: list[str]) -> UnreadableError:
+def _respelt(document: Document, columns: list[pl.Series], axes: list[str], decimal: str | None) -> list[pl.Series]:
+    """Numbers and dates that people typed as text, in the one spelling that a contract takes."""
     assert document.contract
-    wanted, given = (", ".join(each)[:300] for each in (document.contract.columns, names))
-    return UnreadableError(f"it has none of the columns {wanted} (it has {given})", "MISSING_FIELD")
+    cells = {column.name: column for column in columns}
+    found = matched(document.contract, cells, document.flags.id_column)
+    types = dict.fromkeys(axes, "number")
+    types |= {each: document.contract.columns[name].type for name, own in found.items() for each in own}
+    types = {name: kind for name, kind in types.items() if cells[name].dtype == pl.String and cells[name].count()}
+    numbers = [name for name, kind in types.items() if kind in ("integer", "number")]
+    times = [name for name, kind in types.items() if kind in ("date", "timestamp")]
+    decimal = decimal or decimal_mark(*(cells[name] for name in numbers))
+    cells |= {name: plain_numbers(cells[name], decimal) for name in numbers}
+    cells |= {name: iso_times(cells[name], order=document.flags.date_order) for name in times}
+    return list(cells.values())
 
 
 def _read_layers(document: Document) -> Iterator[Finding]:
@@ -98,7 +102,7 @@ def _read_layers(document: Document) -> Iterator[Finding]:
             means_wgs84=layer.means_wgs84,
         )
         first += ground.height
-        yield from as_features(document, [plain(column) for column in layer.attributes], ground)
+        yield from as_features(document, _respelt(document, list(map(plain, layer.attributes)), [], None), ground)
 
 
 def _without_styling(layer: "Layer") -> "Layer":
