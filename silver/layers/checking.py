@@ -104,13 +104,13 @@ def pieces(rows: pl.DataFrame, settings: Settings) -> Iterator[Piece]:
             size=int(own.estimated_size()),
             digest=int(own["content_hash"].to_numpy().sum()),
         )
-        name, body = (
-            f"{layer}/{reading:015}/{own['record'][0]:010}",
-            own.drop(*_SHARED, "reading", "payload_id", "discarded", "newest"),
-        )
-        ids = pack(own.select("feature_id", "content_hash", "record", "discarded", "newest"), "uncompressed")
         yield Piece(
-            name, body, own.height, footprint=ids, contract=f"{layer}/{contract.version}", facts=facts.model_dump_json()
+            f"{layer}/{reading:015}/{own['record'][0]:010}",
+            own.drop(*_SHARED, "reading", "payload_id", "discarded"),
+            own.height,
+            footprint=pack(own.select("feature_id", "content_hash", "record", "discarded", "newest"), "uncompressed"),
+            contract=f"{layer}/{contract.version}",
+            facts=facts.model_dump_json(),
         )
 
 
