@@ -1,5 +1,6 @@
 """Rows to a table in PostGIS, in one transaction: its readers see all the old rows, or all the new."""
 
+import re
 from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import Any
@@ -29,7 +30,8 @@ _COLUMNS = """SELECT attname, format_type(atttypid, atttypmod) FROM pg_attribute
 
 
 def is_address(target: str) -> bool:
-    return target.lower().startswith(("postgresql://", "postgres://"))
+    """Or what is meant for one, which must not be taken for a file's name and repeated with its password."""
+    return bool(re.match(r"(?i)(jdbc:)?postg\w*(\+\w+)?://|pg:", target))
 
 
 def publish(batches: Iterable[pl.DataFrame], url: str, usual_name: str | None) -> tuple[str, int]:
@@ -50,7 +52,11 @@ def publish(batches: Iterable[pl.DataFrame], url: str, usual_name: str | None) -
         raise AcrelakeError(f"End the address with ?table=NAME or ?table=SCHEMA.NAME, of {_NAME_BYTES} bytes at most.")
     try:
         # libpq quotes an address that it cannot parse, and takes the end of a password with `@` or `/` for a host.
-        if address.count("@") > 1 or "@" in "".join(address.split("/")[3:]):
+        if (
+            not re.match("postgres(ql)?://", address)
+            or address.count("@") > 1
+            or "@" in "".join(address.split("/")[3:])
+        ):
             raise psycopg.ProgrammingError
         terms = psycopg.conninfo.conninfo_to_dict(f"{address}?{urlencode(options, quote_via=quote)}".rstrip("?"))
     except (psycopg.Error, ValueError):

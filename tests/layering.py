@@ -36,9 +36,9 @@ def write_features(path, *members, indent=None, **top):
     return path
 
 
-def context(contract=None, **flags):
+def context(contract=None, layers=None, **flags):
     """Of `energy_assets`, unless a contract is given."""
-    settings = load_settings(None, {"layers": {"own": contract}} if contract is not None else {})
+    settings = load_settings(None, {"layers": layers or {"own": contract or {}}})
     flags = Flags(**{"kind": "energy_assets" if contract is None else "own"} | flags)
     return Context(flags, datetime.now(UTC), settings, {})
 

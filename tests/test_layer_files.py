@@ -1,6 +1,7 @@
 import json
 import zipfile
 from datetime import date
+from pathlib import Path
 
 import geopandas
 import polars as pl
@@ -8,6 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import shapely
+import yaml
 from layering import Checked, asset, context, feature, write_features
 from making import F, P, write_lines
 
@@ -31,6 +33,11 @@ TYPED = [
     {"asset_id": "A", "capacity_mw": 5.5, "voltage_kv": 69},
     {"asset_id": "B", "capacity_mw": 1200.0, "voltage_kv": None},
 ]
+
+
+def documented():
+    page = (Path(__file__).parent.parent / "docs" / "layers.md").read_text()
+    return yaml.safe_load(page.split("```yaml")[1].split("```")[0])["layers"]
 
 
 def written(folder, name):
@@ -204,17 +211,15 @@ def test_a_wrong_contract_is_refused_with_the_way_out(contract, words):
 
 @pytest.mark.slow
 def test_fire_perimeters_have_their_official_acreage_once_repaired(real):
-    columns = {"attr_IrwinID": "text", "poly_Acres_AutoCalc": {"type": "number", "required": False}}
-    contract = {"id": "attr_IrwinID", "columns": columns, "geometry": {"types": "Polygon", "invalid": "repair"}}
-    read = Checked(real / "fire-wfigs", contract=contract)
+    read = Checked(real / "fire-wfigs", layers=documented(), kind="fires")
     assert read.features["reading"].unique_counts().to_list() == [12, 21]
-    stated = pl.Series([each["poly_Acres_AutoCalc"] for each in read.attributes])
+    stated = pl.Series([each["acres"] for each in read.attributes])
     assert (read.features["area_m2"] / ACRE_M2 / stated - 1).abs().max() < 1e-4
 
 
 @pytest.mark.slow
 def test_power_plants_without_a_place_on_earth_are_held(real):
-    read = Checked(real / "energy-wri", id_column="gppd_idnr")
+    read = Checked(real / "energy-wri", layers=documented())
     assert read.features.height == 11_879 - 33
     assert sorted(read.reasons) == [["LATITUDE_OUT_OF_RANGE"], *[["MISSING_FIELD"]] * 32]
 

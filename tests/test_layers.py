@@ -136,6 +136,7 @@ def test_publishing_spares_other_tables_and_shows_no_password(lake, postgis):
         (login.format(f"wrong{SECRET}"), "authentication failed"),
         (login.format(f"{SECRET}%zz"), "no address"),
         (login.format(f"a@{SECRET}"), "no address"),
+        (f"PG:host={postgis.host} password={SECRET}", "no address"),
     ]:
         with pytest.raises(AcrelakeError, match=words) as refusal:
             lake.export("storms", url)
