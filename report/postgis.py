@@ -38,6 +38,7 @@ def publish(batches: Iterable[pl.DataFrame], url: str, usual_name: str | None) -
     """Where the rows went, without any secret, and how many. The URL is libpq's, with `table=[SCHEMA.]NAME`."""
     try:
         import psycopg
+        import psycopg.conninfo
     except ImportError:
         raise AcrelakeError("This needs psycopg: install Acrelake with its `postgis` extra.") from None
 

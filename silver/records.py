@@ -10,7 +10,6 @@ from ..conf.flags import Flags
 from ..conf.herd import Metric
 from ..conf.layers import LayerContract
 from ..conf.settings import Settings
-from ..storage.packing import Compression
 from .rules import Contract
 
 HEAD_BYTES = 1 << 16
@@ -148,5 +147,3 @@ class Kind:
     check: Callable[[pl.DataFrame, Context], tuple[pl.DataFrame, pl.DataFrame]]
     """To the sound rows, and the rows of a `Held`."""
     pieces: Callable[[pl.DataFrame, Settings], Iterator[Piece]]
-    compression: Compression = "lz4"
-    """Of a packed piece, before its table's own."""

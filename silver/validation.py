@@ -89,10 +89,9 @@ def rows_of(finding: Finding, origin: Origin, context: Context) -> Iterator[pl.D
 
 def _packed(sound: Records, origin: Origin, context: Context) -> pl.DataFrame:
     contract = context.contracts.get(sound.kind)
-    kind = KINDS[sound.kind]
-    pieces = kind.pieces(origin.stamp(sound.rows, sound.kind, sound.file), context.settings)
+    pieces = KINDS[sound.kind].pieces(origin.stamp(sound.rows, sound.kind, sound.file), context.settings)
     rows = [
-        {"kind": sound.kind, "state": "sound", "body": pack(piece.rows, kind.compression), "detail": piece.facts}
+        {"kind": sound.kind, "state": "sound", "body": pack(piece.rows), "detail": piece.facts}
         | {"contract": piece.contract or (contract and contract.name)}
         | {"shard": piece.shard, "day": piece.day, "footprint": piece.footprint, "records": piece.records}
         for piece in pieces

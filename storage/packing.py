@@ -6,18 +6,16 @@ machine's day are empty or the same throughout, and Polars sorts, filters and jo
 
 import io
 from collections.abc import Iterable
-from typing import Literal
 
 import polars as pl
 
-Compression = Literal["lz4", "uncompressed"]
 _LENGTH = 4
 
 
-def pack(rows: pl.DataFrame, compression: Compression = "lz4") -> bytes:
+def pack(rows: pl.DataFrame) -> bytes:
     first = _stream(rows.head(1))
     differing = [column for column in rows if not _is_constant(column)] or rows.get_columns()[:1]
-    return b"".join([len(first).to_bytes(_LENGTH), first, _stream(pl.DataFrame(differing), compression)])
+    return b"".join([len(first).to_bytes(_LENGTH), first, _stream(pl.DataFrame(differing))])
 
 
 def unpack(bodies: Iterable[bytes]) -> pl.DataFrame:
@@ -31,11 +29,9 @@ def _is_constant(column: pl.Series) -> bool:
     return len(column) > 1 and not column.dtype.is_nested() and (column == column.head(1)).all()
 
 
-def _stream(rows: pl.DataFrame, compression: Compression = "lz4") -> bytes:
+def _stream(rows: pl.DataFrame) -> bytes:
     # The oldest layout copies just these rows' strings; a view would bring the whole batch's.
-    return (
-        rows.rechunk().write_ipc_stream(None, compression=compression, compat_level=pl.CompatLevel.oldest()).getvalue()
-    )
+    return rows.rechunk().write_ipc_stream(None, compression="lz4", compat_level=pl.CompatLevel.oldest()).getvalue()
 
 
 def _unpacked(body: bytes) -> pl.DataFrame:

@@ -100,7 +100,7 @@ def pieces(rows: pl.DataFrame, settings: Settings) -> Iterator[Piece]:
     for own in alike_in(rows, "source_crs", "crs_assumed"):
         facts = Facts(
             **own.head(1).select(_SHARED).row(0, named=True),
-            totals={name: own[label].cast(pl.Float64).sum() for name, label in summed.items()},
+            totals={name: float(own[label].cast(pl.Float64).sum()) for name, label in summed.items()},
             size=int(own.estimated_size()),
             digest=int(own["content_hash"].to_numpy().sum()),
         )
@@ -108,10 +108,10 @@ def pieces(rows: pl.DataFrame, settings: Settings) -> Iterator[Piece]:
             f"{layer}/{reading:015}/{own['record'][0]:010}",
             own.drop(*_SHARED, "reading", "payload_id", "discarded"),
             own.height,
-            footprint=pack(own.select("feature_id", "content_hash", "record", "discarded", "newest"), "uncompressed"),
+            footprint=pack(own.select("feature_id", "content_hash", "record", "discarded", "newest")),
             contract=f"{layer}/{contract.version}",
             facts=facts.model_dump_json(),
         )
 
 
-FEATURE = Kind(check, pieces, "uncompressed")  # Coordinates hardly shrink, and trying twice takes long.
+FEATURE = Kind(check, pieces)

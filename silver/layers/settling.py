@@ -55,7 +55,7 @@ def bucketed(pieces: pl.DataFrame) -> Iterator[pl.DataFrame]:
                     "shard": f"{facts.layer}/{bucket:02}",
                     "piece": name,
                     "n": some.height,
-                    "body": pack(some, "uncompressed"),
+                    "body": pack(some),
                 }
                 for (bucket,), some in buckets.items()
             ]

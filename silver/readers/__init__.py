@@ -60,7 +60,7 @@ def known_kind(kind: str, layers: Collection[str] = ()) -> str:
 
 def contract_for(kind: str | None, layers: Mapping[str, LayerContract]) -> LayerContract | None:
     """None unless the kind is a layer."""
-    return layers[kind] if kind in layers and kind not in _kinds() else None
+    return layers[kind] if kind and kind in layers and kind not in _kinds() else None
 
 
 def reader_for(name: str, head: bytes, kind: str | None) -> Reader | None:

@@ -32,7 +32,7 @@ def as_features(document: Document, columns: Sequence[pl.Series], ground: pl.Dat
     rows = ground.hstack(list(labelled(columns)))
     if "flaw" not in ground.columns:
         rows = rows.with_columns(flaw=pl.lit(None, pl.String))
-    size = ground["geometry"].bin.size().sum() + sum(column.estimated_size() for column in columns)
+    size = float(ground["geometry"].bin.size().sum()) + sum(column.estimated_size() for column in columns)
     for batch in rows.iter_slices(batch_rows(rows.height, size)):
         yield Records(KIND, batch)
 
