@@ -2,6 +2,7 @@
 
 from ..storage.tables import Column, Slices, Table, View
 from .herd.tables import HELD_SQL, RESUBMISSIONS, SUBMISSIONS
+from .layers.tables import HELD_FEATURES, REPEATS
 from .measurement_tables import HELD_MEASUREMENTS, SET_ASIDE
 from .references.declaration import REFERENCE_ROWS
 
@@ -24,7 +25,7 @@ VALIDATED = Table(
         Column("contract", "string", "The contract and version that checked them"),
         Column("shard", "string", "Sound records that must be settled together share one"),
         Column("day", "date", "The shard's UTC day"),
-        Column("footprint", "binary", "WKB points: the middle of each 0.01 degree cell that the records lie in"),
+        Column("footprint", "binary", "WKB points: each 0.01 degree cell that they lie in. For features, their ids"),
         Column("body", "binary", "The sound records, as Arrow IPC"),
         _RECORD,
         _REASONS,
@@ -153,6 +154,6 @@ QUARANTINE = View(
     FROM silver.validated WHERE state = 'held'
     """
     + HELD_SQL
-    + f"UNION ALL {HELD_MEASUREMENTS}",
-    (FIXES, VALIDATED, SUBMISSIONS, RESUBMISSIONS, REFERENCE_ROWS, SET_ASIDE),
+    + f"UNION ALL {HELD_MEASUREMENTS} UNION ALL {HELD_FEATURES}",
+    (FIXES, VALIDATED, SUBMISSIONS, RESUBMISSIONS, REFERENCE_ROWS, SET_ASIDE, REPEATS),
 )

@@ -1,12 +1,14 @@
 """A reader for each format. A new format is one `Reader` in this list."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping
 
 from ...conf.errors import AcrelakeError
+from ...conf.layers import LayerContract
 from ..records import Document, Finding, Note, Reader, UnreadableError
 from ..references import REFERENCES
 from . import (
     deere_boundaries,
+    feature_files,
     geoparquet,
     herd_sheets,
     icar,
@@ -42,18 +44,34 @@ _PLURALS = {"boundaries": "boundary", "fields": "boundary", "events": "telemetry
 _PLURALS |= {"observations": "observation", "herd": "observation"} | {each.name: each.kind for each in REFERENCES}
 
 
-def known_kind(kind: str) -> str:
-    """What `--as` names, in its one spelling."""
-    kinds = sorted({each for reader in (*READERS, *plugins.installed()[0]) for each in reader.kinds})
-    if (spelt := _PLURALS.get(kind.lower(), kind.lower())) not in kinds:
-        raise AcrelakeError(f"There is no kind `{kind}`; --as takes {', '.join(kinds)}.")
-    return spelt
+def _kinds() -> list[str]:
+    return sorted({each for reader in (*READERS, *plugins.installed()[0]) for each in reader.kinds})
+
+
+def known_kind(kind: str, layers: Collection[str] = ()) -> str:
+    """What `--as` names, in its one spelling: a kind of record, or one of these layers."""
+    spelt, layer = _PLURALS.get(kind.lower(), kind.lower()), kind.lower().replace("-", "_")
+    if spelt in _kinds() and layer in layers:
+        raise AcrelakeError(f"`{kind}` is a kind of record; give the layer of that name another in the settings.")
+    if spelt not in _kinds() and layer not in layers:
+        raise AcrelakeError(
+            f"There is no kind `{kind}`; --as takes {', '.join([*_kinds(), *layers])}, or a layer whose contract you"
+            " add under `layers` in the lake's acrelake.yml."
+        )
+    return layer if layer in layers else spelt
+
+
+def contract_for(kind: str | None, layers: Mapping[str, LayerContract]) -> LayerContract | None:
+    """None unless the kind is a layer."""
+    return layers[kind] if kind and kind in layers and kind not in _kinds() else None
 
 
 def reader_for(name: str, head: bytes, kind: str | None) -> Reader | None:
-    """With a kind, its last reader gets whatever none of its readers recognises."""
+    """With a kind, its last reader gets whatever none of its readers recognises. Any other kind is a layer."""
     if messages.is_batch(name, head):  # Whatever the kind, which is that of the messages in it.
         return Reader((), messages.is_batch, lambda batch: messages.read(batch, reader_for))
+    if kind and kind not in _kinds():
+        return feature_files.READER
     able = [reader for reader in READERS if kind is None or kind in reader.kinds]
     if reader := next((reader for reader in able if reader.recognises(name, head)), None):
         return reader

@@ -1,0 +1,232 @@
+"""Requests to the gateway, packed into one document; and their checking, which is the same there and in Silver.
+
+A pack has, for each request, a line of JSON (its envelope), then its body untouched, then a line break.
+"""
+
+import io
+import json
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from functools import cached_property, partial
+from typing import Any
+
+import msgspec
+import numpy as np
+import polars as pl
+
+from ..conf.flags import Flags
+from ..conf.settings import Settings
+from .readers import contract_for, feature_json, icar, json_telemetry
+from .readers.json_text import text_of
+from .records import HEAD_BYTES, Context, Document, Held, Kind, Reader, Records, UnreadableError
+from .times import UTC_TIME
+
+
+@dataclass(frozen=True)
+class Batched:
+    """How a kind's requests are read: many at once, as JSON Lines, whatever their content looks like.
+
+    Its check finds three more columns in the rows: `received_at`, `sender` and `sender_location`.
+    """
+
+    reader: Reader
+    spellings: Callable[[bytes], Mapping[str, str]] = lambda head: {}
+    """For a reader that learns from a file's first lines how its keys are spelt."""
+
+
+BATCHED = {
+    "telemetry": Batched(json_telemetry.READER, json_telemetry._spellings),
+    "observation": Batched(icar.READER),
+}
+
+PER_REQUEST = 1_000_000
+"""A record's number is its request's, from 0, times this, plus its own place there, from 1."""
+
+_ENVELOPE = {"received_at": UTC_TIME, "sender": pl.String, "sender_location": pl.String}
+_WRAPPERS = ("member", "events", "records", "features")
+_WHOLE = msgspec.json.Decoder(list[msgspec.Raw] | dict[str, msgspec.Raw])
+
+
+@dataclass(frozen=True)
+class Lines:
+    """A body with a record to a line."""
+
+    text: bytes
+    count: int
+    broken: Mapping[int, str]
+    """What is wrong with each line that was left empty, counting from 0."""
+    is_readable: bool = True
+
+
+@dataclass(frozen=True)
+class Request:
+    kind: str
+    source: str
+    location: str | None
+    received_at: datetime
+    body: bytes
+    layer: str | None = None
+    """For a webhook of features."""
+
+    def packed(self) -> bytes:
+        envelope = {name: getattr(self, name) for name in ("kind", "source", "location", "layer", "received_at")}
+        return b"\n".join((msgspec.json.encode(envelope | {"bytes": len(self.body)}), self.body, b""))
+
+    @cached_property
+    def lines(self) -> Lines:
+        return _as_lines(text_of(self.body).encode(errors="replace"))
+
+
+_Numbered = dict[int, Request]
+
+
+@dataclass(frozen=True)
+class Checked:
+    """Records of one kind, numbered through all the requests."""
+
+    kind: str
+    sound: pl.DataFrame = field(default_factory=pl.DataFrame)
+    held: pl.DataFrame = field(default_factory=pl.DataFrame)
+    read: pl.DataFrame = field(default_factory=pl.DataFrame)
+    """The rows as the reader gave them."""
+
+
+def unpacked(pack: bytes) -> list[Request]:
+    stream, requests = io.BytesIO(pack), []
+    while line := stream.readline():
+        envelope = json.loads(line)
+        body, at = stream.read(envelope.pop("bytes") + 1)[:-1], datetime.fromisoformat(envelope.pop("received_at"))
+        requests.append(Request(**envelope, received_at=at, body=body))
+    return requests
+
+
+def _as_lines(body: bytes) -> Lines:
+    try:
+        records = _elements(body)
+    except (ValueError, RecursionError) as error:
+        unreadable = Lines(
+            b"\n", 1, {0: f"the body is neither a JSON array nor JSON Lines ({error})"}, is_readable=False
+        )
+    else:  # JSON holds a line break only as white space, and never holds a bare NUL.
+        return Lines(b"\0".join([*records, b""]).replace(b"\n", b" ").replace(b"\0", b"\n"), len(records), {})
+    if body.lstrip().startswith(b"["):
+        return unreadable
+    lines, broken = body.splitlines(), {}
+    for number, line in enumerate(lines[:PER_REQUEST]):
+        if line.strip() and not _is_object(line):
+            broken[number], lines[number] = f"not a JSON object: {line[:200].decode(errors='replace')}", b""
+    return Lines(b"\n".join([*lines, b""]), len(lines), broken) if any(map(bytes.strip, lines)) else unreadable
+
+
+def _elements(body: bytes) -> list[Any]:
+    """Those of an array, even one that an object wraps; or else the object itself."""
+    try:
+        whole = _WHOLE.decode(body)
+    except ValueError:
+        # A NaN for a lost reading, or half of an emoji, must spoil only its own record.
+        if isinstance(lenient := json.loads(body, parse_constant=str), list):
+            return [json.dumps(each).encode() for each in lenient]
+        whole = _WHOLE.decode(body := json.dumps(lenient).encode())
+    if isinstance(whole, list):
+        return whole
+    arrays = [array for key in _WRAPPERS if (array := bytes(whole.get(key, b""))).startswith(b"[")]
+    return _elements(arrays[0]) if arrays else [body]
+
+
+def _is_object(line: bytes) -> bool:
+    try:
+        return isinstance(_WHOLE.decode(line), dict)
+    except (ValueError, RecursionError):
+        return False
+
+
+def flags_of(source: str | None, settings: Settings) -> Flags:
+    """What the settings say that a source's records leave out."""
+    own = settings.sources.get(source or "")
+    return Flags(timezone=own.timezone, crs=own.crs) if own else Flags()
+
+
+def check_requests(requests: Sequence[Request], context: Context, kinds: Mapping[str, Kind]) -> Iterator[Checked]:
+    """A record's verdict rests on its own request alone, so it is the same however requests are put together."""
+    alike: dict[tuple[str, str | int, Flags], _Numbered] = defaultdict(dict)
+    unsaid = {source: flags_of(source, context.settings) for source in {each.source for each in requests}}
+    for number, each in enumerate(requests):
+        if each.layer:
+            alike[each.kind, number, unsaid[each.source]][number] = each
+            continue
+        spelt = BATCHED[each.kind].spellings(each.lines.text[:HEAD_BYTES])
+        head = json.dumps({key: 0 for key, meant in spelt.items() if key != meant})
+        alike[each.kind, head, unsaid[each.source]][number] = each
+        if broken := each.lines.broken:
+            yield _unread(each.kind, number, broken, "INVALID_JSON")
+    for (kind, head, flags), numbered in alike.items():
+        check = _check_features if isinstance(head, int) else partial(_check_lines, f"{head}\n{head}\n".encode())
+        yield from _isolating(check, numbered, replace(context, flags=context.flags.over(flags)), kinds[kind])
+
+
+def _isolating(
+    check: Callable[..., Iterator[Checked]], numbered: _Numbered, context: Context, kind: Kind
+) -> list[Checked]:
+    """A request that a reader chokes on is held, and spoils no other."""
+    try:
+        return list(check(numbered, context, kind))
+    except (MemoryError, ImportError):
+        raise
+    except (Exception, pl.exceptions.PanicException) as error:
+        items = list(numbered.items())
+        if half := len(items) // 2:
+            halves = dict(items[:half]), dict(items[half:])
+            return [each for part in halves for each in _isolating(check, part, context, kind)]
+        [(number, request)] = items
+        lines = [0] if request.layer else [n for n, line in enumerate(request.lines.text.split(b"\n")) if line.strip()]
+        code = error.code if isinstance(error, UnreadableError) else "INVALID_VALUE"
+        return [_unread(request.kind, number, dict.fromkeys(lines, " ".join(str(error).split())[:300]), code)]
+
+
+def _check_lines(head: bytes, numbered: _Numbered, context: Context, kind: Kind) -> Iterator[Checked]:
+    requests = list(numbered.values())
+    starts = np.cumsum([0, *(each.lines.count for each in requests[:-1])])
+    envelopes = pl.DataFrame(
+        [(each.received_at, each.source, each.location) for each in requests], _ENVELOPE, orient="row"
+    )
+    shifts, name = np.array(list(numbered)) * PER_REQUEST - starts, requests[0].kind
+    document = Document({"batch.jsonl": b"".join(each.lines.text for each in requests)}, context.flags, head)
+    for finding in BATCHED[name].reader.read(document):
+        if isinstance(finding, Records | Held) and finding.rows.height:
+            lines = finding.rows["record"].to_numpy()
+            owners = starts.searchsorted(lines) - 1
+            rows = finding.rows.with_columns(record=lines + shifts[owners])
+            if isinstance(finding, Held):
+                yield Checked(name, held=rows)
+            else:
+                yield Checked(name, *kind.check(rows.with_columns(envelopes[owners]), context), rows)
+
+
+def _check_features(numbered: _Numbered, context: Context, kind: Kind) -> Iterator[Checked]:
+    """A webhook is checked alone, since it names its own CRS and has its own columns."""
+    [(number, request)] = numbered.items()
+    flags = Flags(kind=request.layer, source=request.source, in_order=True).over(context.flags)
+    if not (contract := contract_for(request.layer, context.settings.layers)):
+        raise UnreadableError(f"the settings have no layer {request.layer} to read it as", "UNRECOGNISED_FILE")
+    findings = feature_json.read(Document({"batch.json": request.body}, flags, contract=contract))
+    found = [each for each in findings if isinstance(each, Records | Held) and each.rows.height]
+    places = np.unique(np.concatenate([[0], *(each.rows["record"] for each in found)]))
+    if len(places) >= PER_REQUEST:
+        raise UnreadableError(f"it has {PER_REQUEST:,} features or more", "FILE_TOO_LARGE")
+    for each in found:
+        rows = each.rows.with_columns(record=number * PER_REQUEST + places.searchsorted(each.rows["record"]))
+        if isinstance(each, Held):
+            yield Checked(request.kind, held=rows)
+        else:
+            yield Checked(
+                request.kind, *kind.check(rows, replace(context, flags=flags, received_at=request.received_at))
+            )
+
+
+def _unread(kind: str, number: int, details: Mapping[int, str], code: str) -> Checked:
+    records = [number * PER_REQUEST + line + 1 for line in details]
+    return Checked(
+        kind, held=pl.DataFrame({"record": records, "reasons": [[code]] * len(records), "detail": [*details.values()]})
+    )
