@@ -66,7 +66,7 @@ def publish(batches: Iterable[pl.DataFrame], url: str, usual_name: str | None) -
         ) from None
     terms.setdefault("connect_timeout", 20)
     try:
-        with psycopg.connect(psycopg.conninfo.make_conninfo(**terms), client_encoding="UTF8") as connection:
+        with psycopg.connect(psycopg.conninfo.make_conninfo("", **terms), client_encoding="UTF8") as connection:
             rows = _replace(connection, names, map(_located, batches))
             return f"{name} in the database {connection.info.dbname} at {connection.info.host}", rows
     except psycopg.Error as error:
