@@ -125,6 +125,8 @@ class Source(Flags):
             raise ValueError(f"it names both {' and '.join(origins)}; make a source of each")
         if self.source:
             raise ValueError("its key is its name, so it takes no `source`")
+        if self.where or self.bbox:
+            raise ValueError("`where` and `bbox` are only for `ingest`")
         return self
 
     @property

@@ -63,5 +63,5 @@ def _shipments(batch: Batch, messages: pl.DataFrame, flags: Flags, kind: str | N
     groups = messages.iter_slices(1) if kind == "boundary" else [messages] * bool(messages.height)
     for number, body in enumerate(body for group in groups for body in packed(group)):
         (path := scratch / f"{number}{BATCH_SUFFIX}").write_bytes(body)
-        shipments.append(shipment(path, path.name, withhold_boundaries=kind != "boundary" or None))
+        shipments.append(shipment(path, path.name, in_order=True, withhold_boundaries=kind != "boundary" or None))
     return shipments

@@ -68,7 +68,8 @@ class Sources:
         yield from ((0, delivery) for delivery in drain(self._lake))
 
     def _deliveries(self, name: str, source: Source) -> Iterator[tuple[int, Delivery]]:
-        lake, kind = self._lake, source.kind and checked_flags({"kind": source.kind}).kind
+        lake = self._lake
+        kind = source.kind and checked_flags({"kind": source.kind}, lake.settings.layers).kind
         if isinstance(source.connection, Folder):
             folder = self._folders.setdefault(name, LandingFolder(lake, name, source.connection))
             yield from ((0, delivery) for delivery in folder.drain(self._stop))

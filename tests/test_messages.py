@@ -7,7 +7,7 @@ import pytest
 import shapely
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from making import EAST_OF_F, F, event, read
+from making import EAST_OF_F, F, P, event, read, unpack
 from sourcing import encoded, lake_with, landed, validated
 
 from acrelake.bronze import feeds
@@ -127,3 +127,20 @@ def test_a_drain_gives_way_to_another_process_that_has_got_ahead(tmp_path):
     next(ours)
     save(lake.store, "farm", position={"at": 5})
     assert (list(ours), saved(lake.store, "farm")["position"], landed(lake).height) == ([], {"at": 5}, 1)
+
+
+def test_a_layers_features_keep_the_order_of_their_messages(tmp_path):
+    def asset(capacity, where=P):
+        point = {"type": "Point", "coordinates": where}
+        return {"type": "Feature", "properties": {"asset_id": "a", "capacity_mw": capacity}, "geometry": point}
+
+    on_a_grid = {"crs": {"properties": {"name": "EPSG:32615"}}, "features": [asset(2, (446586.7, 4650532.57))]}
+    lake = lake_with(tmp_path, farm={"kind": "energy_assets"})
+    sent = [asset(1), json.dumps(on_a_grid, indent=1).encode(), b"\xff", [asset(3), asset(-1)], asset(4)]
+    list(land_batches(Told(sent), Destination(lake.store, "farm", "energy_assets")))
+    found = validated(lake)
+    pieces = found.validated.filter(state="sound")
+    features = unpack(pieces["body"]).sort("record")
+    assert features["=:capacity_mw"].to_list() == [1, 2, 3, 4]
+    assert features["west"].to_list() == pytest.approx([P[0]] * 4)
+    assert found.held["record"].to_list() == [3, 5]

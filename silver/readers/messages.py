@@ -46,7 +46,7 @@ def read(batch: Document, reader_for: ReaderFor) -> Iterator[Finding]:
     held, empty = [], 0
     for topic, partition, position, body in messages.iter_rows():
         empty += not body or body.isspace()
-        for line, members in _objects(body or b""):
+        for line, members in _features(_objects(body or b"")) if batch.contract else _objects(body or b""):
             record, reader = next(numbers), None
             if members is not None:
                 if topic.lstrip("/").startswith(_EXPERIMENT_TOPIC):  # The broker vouches for it, unlike for the body.
@@ -95,6 +95,18 @@ def _objects(body: bytes) -> Iterator[tuple[bytes, Object | None]]:
         yield from _objects(arrays[0])
     else:
         yield from (_alone(bytes(element)) for element in top)
+
+
+def _features(objects: Iterator[tuple[bytes, Object | None]]) -> Iterator[tuple[bytes, Object | None]]:
+    """A collection as its features, each with the collection's CRS, so that all are numbered in the order sent."""
+    for line, members in objects:
+        if not members or not bytes(members.get("features", b"")).startswith(b"["):
+            yield line, members
+            continue
+        for text, feature in _objects(bytes(members["features"])):
+            if feature is not None and "crs" in members:
+                text = msgspec.json.encode(feature := {"crs": members["crs"]} | feature).translate(_ON_ONE_LINE)
+            yield text, feature
 
 
 def _untidy(body: bytes) -> Iterator[tuple[bytes, Object | None]]:
