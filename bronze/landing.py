@@ -11,6 +11,7 @@ from ..registry.readings import LandedFile, Part
 from ..storage.store import Store
 from ..storage.tables import Among
 from .files import File
+from .row_groups import part_sizes
 from .tables import PAYLOADS
 
 PART_BYTES = 8 << 20
@@ -19,8 +20,14 @@ _WRITER = ThreadPoolExecutor(max_workers=1, thread_name_prefix="landing")
 
 
 def parts_of(path: Path) -> Iterator[bytes]:
-    """A file's bytes, cut after a line's end wherever there is one. An empty file is one empty part."""
+    """A file's bytes, cut after a line's end wherever there is one, or a Parquet file's between row groups.
+
+    An empty file is one empty part.
+    """
     with path.open("rb") as stream:
+        if sizes := list(part_sizes(path, PART_BYTES)):
+            yield from map(stream.read, sizes)
+            return
         part = stream.read(PART_BYTES)
         while True:
             ending = stream.readline(PART_BYTES)

@@ -9,6 +9,7 @@ from pydantic_settings import BaseSettings, InitSettingsSource, PydanticBaseSett
 
 from .errors import AcrelakeError, explain
 from .herd import HerdRules, Metric
+from .layers import LayerContract, LayerName
 from .models import Readable, Strict, read_yaml
 from .paperwork import PaperworkSettings
 from .research import ExperimentRules, MeasurementRules
@@ -104,6 +105,7 @@ class Settings(BaseSettings):
     sensor_units: dict[str, str]
     measurements: MeasurementRules
     experiments: ExperimentRules
+    layers: dict[LayerName, LayerContract]
 
     @field_serializer("sources")
     def _how_to_read(self, sources: dict[str, Source]) -> dict[str, Any]:
@@ -114,7 +116,7 @@ class Settings(BaseSettings):
 
 def load_settings(file: Readable | None = None, overrides: Mapping[str, Any] | None = None) -> Settings:
     """Merge every layer of settings, key by key."""
-    files = [path for path in (file, DEFAULTS) if path and path.exists()]
+    files = [path for path in (file, DEFAULTS, DEFAULTS.with_name("layers.yml")) if path and path.exists()]
 
     class Layered(Settings):
         @classmethod

@@ -26,7 +26,7 @@ from .draining import Sources
 from .experiment_results import Results
 from .exporting import Exported, export
 from .fields import Boundaries
-from .graph import RELATIONS, SETTLING
+from .graph import RELATIONS, SETTLING, layer_views
 from .morning import MorningList, morning_list
 from .quarantine import Quarantine
 from .runner import Ran, Runner
@@ -57,7 +57,8 @@ class Lake:
         settings: Mapping[str, Any] | None = None,
         spark: SparkSession | None = None,
     ) -> None:
-        opened = open_store(str(path or os.environ.get("ACRELAKE_LAKE") or "lake"), settings, spark, RELATIONS)
+        address = str(path or os.environ.get("ACRELAKE_LAKE") or "lake")
+        opened = open_store(address, settings, spark, RELATIONS, lambda known: layer_views(known.layers))
         self._overrides, self._spark = settings, spark
         self.store, self.settings, self.path = opened.store, opened.settings, opened.folder
         self.runner = Runner(self.store, self.settings)
@@ -87,11 +88,11 @@ class Lake:
         Flags say what the files leave out. They are the command's, with `_` for `-` and `kind` for `--as`.
         `dry_run` gives the same account, and writes nothing.
         """
-        given = checked_flags(flags)
+        given = checked_flags(flags, self.settings.layers)
         if dry_run:
             return self._rehearse(paths, given)
         on_new = self.store.session.warm if refresh else lambda: None
-        delivery = deliver(self.store, paths, given, self.settings.limits, self.path, on_new)
+        delivery = deliver(self.store, paths, given, self.settings.limits, self.path, on_new, self.settings.layers)
         if not refresh:
             return delivery
         with self.store.writing():
@@ -101,7 +102,9 @@ class Lake:
 
     def _rehearse(self, paths: Sequence[str | Path], flags: Flags) -> Delivery:
         with twin_of(self.store, self.settings.spark) as twin:
-            delivery = deliver(twin, paths, flags, self.settings.limits, self.path, twin.session.warm)
+            delivery = deliver(
+                twin, paths, flags, self.settings.limits, self.path, twin.session.warm, self.settings.layers
+            )
             Runner(twin, self.settings).run_stages(SETTLING)
             return replace(delivery, accounts=account_for(twin, delivery.readings))
 
@@ -189,7 +192,11 @@ class Lake:
 
     def relations(self, query: str = "") -> list[Table | View]:
         """Every table and view that can be queried now. Experiments' that `query` names are at their last good run."""
-        return [*RELATIONS, *published(self.opened(), lambda name: mentioned(name, query))]
+        return [
+            *RELATIONS,
+            *layer_views(self.settings.layers),
+            *published(self.opened(), lambda name: mentioned(name, query)),
+        ]
 
     def _as(self, rows: pl.DataFrame, format: Format) -> Any:
         match format:

@@ -93,11 +93,18 @@ class Stage:
     enabled: Callable[[Settings], bool] = lambda settings: True
     can_wait: bool = False
     """Nothing reads it, so when it fails it stays stale and the refresh goes on."""
+    by_layer: bool = False
+    """It reads the layers' contracts, and does over only the layers in `Staleness.edited_parts`."""
 
     def target(self, settings: Settings) -> Target:
         files = reached_from([PACKAGE / "pipelines" / "stages" / f"{self.module}.py"])
         fingerprints = {"its code": code_fingerprint(files)} | settings_fingerprints(settings, self.settings)
-        return Target(self.table.name, self.inputs, fingerprints, self.actions)
+        parts = "the contract of " if self.by_layer else None
+        if parts:
+            fingerprints |= {
+                parts + name: fingerprint(each.model_dump_json()) for name, each in settings.layers.items()
+            }
+        return Target(self.table.name, self.inputs, fingerprints, self.actions, parts=parts)
 
     def build(self, work: Work) -> Iterable[Output]:
         return import_module(f".stages.{self.module}", __package__).build(work)

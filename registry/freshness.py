@@ -26,6 +26,8 @@ class Input:
 
     table: Table
     where: pl.Expr = field(default_factory=lambda: pl.lit(True))
+    starts: bool = True
+    """False if a change here is no reason for a target's first run."""
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,8 @@ class Target:
     actions: Sequence[str] = ()
     """The ledger entries that it reads."""
     experiment_id: str | None = None
+    parts: str | None = None
+    """How those fingerprints start on which only a part of its output depends, so that an edit rebuilds no more."""
 
 
 @dataclass(frozen=True)
@@ -50,6 +54,7 @@ class Staleness:
     """By table, the slices that changed."""
     cut_off: bool = False
     """Its last run did not finish, so it may have written rows whose change was never noted."""
+    edited_parts: frozenset[str] = frozenset()
 
 
 def fingerprint(value: Any) -> str:
@@ -80,7 +85,8 @@ class Freshness:
         changed = {each.table.name: self._changed(each, after_change) for each in target.inputs}
         entries = self._entries.filter(pl.col("entry") > after_entry, pl.col("action").is_in(list(target.actions)))
         news = [_new_entries(action, count) for action, count in entries["action"].value_counts().sort("action").rows()]
-        news += [_new_rows(name, slices) for name, slices in changed.items() if slices.height]
+        heeded = {each.table.name for each in target.inputs if each.starts or target.name in self._good}
+        news += [_new_rows(name, slices) for name, slices in changed.items() if slices.height and name in heeded]
 
         unfinished = self._unfinished.get(target.name, [])
         trouble = [_did_not_finish(attempt) for attempt in unfinished[-1:]]
@@ -89,8 +95,11 @@ class Freshness:
             return Staleness(trouble + (first or news), rebuild=True, changed=changed)
         before = json.loads(self._good[target.name]["fingerprints"])
         edits = [f"{what} changed" for what, now in target.fingerprints.items() if before.get(what) != now]
+        edits = [edit for edit in edits if not (target.parts and edit.startswith(target.parts))]
         rebuild = bool(edits) or any(attempt["rebuild"] for attempt in unfinished)
-        return Staleness(trouble + edits + news, rebuild, after_entry, changed, bool(unfinished))
+        parts = _edited_parts(target, [before, *(json.loads(each["fingerprints"] or "{}") for each in unfinished)])
+        edits += [f"{target.parts}{part} changed" for part in sorted(parts)]
+        return Staleness(trouble + edits + news, rebuild, after_entry, changed, bool(unfinished), parts)
 
     def _marks(self, target: Target) -> tuple[int, int]:
         good = self._good.get(target.name)
@@ -100,6 +109,13 @@ class Freshness:
         if read.table.name not in self._decoded:
             self._decoded[read.table.name] = changes.decoded(self._changes, read.table)
         return self._decoded[read.table.name].filter(pl.col("change") > after, read.where)
+
+
+def _edited_parts(target: Target, earlier: Sequence[Mapping[str, str]]) -> frozenset[str]:
+    """Those that were added, changed or removed since a run that may have written some of them."""
+    differing = {what for each in earlier for what, _ in each.items() ^ target.fingerprints.items()}
+    start = target.parts
+    return frozenset(what.removeprefix(start) for what in differing if start and what.startswith(start))
 
 
 def _new_entries(action: str, count: int) -> str:

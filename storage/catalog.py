@@ -45,6 +45,9 @@ class CatalogStore:
         self._small: dict[str, pl.DataFrame | None] = {}
         self.exists()
 
+    def declare_also(self, views: Sequence[View]) -> None:
+        self._relations = [*self._relations, *views]
+
     def exists(self) -> bool:
         if found := self.has(WRITERS):
             self._metastore.check_format()
@@ -223,7 +226,9 @@ class CatalogStore:
 
     def _located(self, relation: Table | View, stand_ins: ExitStack) -> str:
         """Its name in the catalog. One that is not there is stood in for, since reading must not change the lake."""
-        if self._metastore.has(relation) and (isinstance(relation, View) or relation.version is None):
+        # A view that follows the settings may have changed since the last write declared it.
+        as_declared = not relation.spark_sql if isinstance(relation, View) else relation.version is None
+        if as_declared and self._metastore.has(relation):
             return self._metastore.name(relation)
         name = f"acrelake_{uuid.uuid4().hex}"
         self.frame(relation).createTempView(name)

@@ -41,7 +41,7 @@ def within(frame: DataFrame, scope: Scope) -> DataFrame:
 
 
 def view_frame(spark: SparkSession, view: View, frame_of: Callable[[Table], DataFrame]) -> DataFrame:
-    query = view.sql
+    query = view.spark_sql or view.sql
     for each in view.tables:
         query = query.replace(each.name, "{" + each.name.replace(".", "_") + "}")
     return spark.sql(query, None, **{each.name.replace(".", "_"): frame_of(each) for each in view.tables})

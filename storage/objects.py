@@ -81,6 +81,14 @@ class ObjectPath:
         with self._asking(must_exist=True) as client:
             return {ObjectPath(self.bucket, each["path"]): each for each in client.list(self.key).collect()}
 
+    def read_range(self, start: int, end: int) -> bytes:
+        with self._asking(must_exist=True) as client:
+            return bytes(client.get_range(self.key, start=start, end=end))
+
+    def size(self) -> int:
+        with self._asking(must_exist=True) as client:
+            return client.head(self.key)["size"]
+
     def download(self, target: Path) -> None:
         with self._asking() as client, target.open("wb") as copy:
             copy.writelines(client.get(self.key))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -52,9 +52,16 @@ class _Kept:
 
 
 def open_store(
-    address: str, overrides: Mapping[str, Any] | None, spark: SparkSession | None, relations: Sequence[Table | View]
+    address: str,
+    overrides: Mapping[str, Any] | None,
+    spark: SparkSession | None,
+    relations: Sequence[Table | View],
+    views: Callable[[Settings], Sequence[View]] = lambda settings: (),
 ) -> Opened:
-    """`address` is a folder, an object store's URL, or `catalog://NAME` with an optional `/SCHEMA_PREFIX`."""
+    """`address` is a folder, an object store's URL, or `catalog://NAME` with an optional `/SCHEMA_PREFIX`.
+
+    `views` gives those that the lake's settings define.
+    """
     if not _URL.match(address):
         folder = Path(address).expanduser().resolve()
         settings = _settings_of(folder, overrides)
@@ -72,7 +79,9 @@ def open_store(
 
         store = CatalogStore(found[1], (found[2] or "").lower(), session, relations)
         kept = _Kept(store.settings(), f"the settings of {store.location}")
-        return Opened(store, load_settings(kept, overrides), folder)
+        settings = load_settings(kept, overrides)
+        store.declare_also(views(settings))
+        return Opened(store, settings, folder)
     # The address is not repeated, since what is wrong with it may be a secret in it.
     raise AcrelakeError(
         f"A lake is a folder, catalog://NAME, or a URL ({', '.join(f'{each}://' for each in SCHEMES)}) of letters,"

@@ -40,6 +40,9 @@ LOCAL = {
     "spark.sql.codegen.cache.maxEntries": "1000",  # One refresh compiles more than the usual 100 classes.
     "spark.python.sql.dataFrameDebugging.enabled": "false",  # It walks the Python stack for every Column.
     "spark.executorEnv.POLARS_MAX_THREADS": "1",  # Spark already gives each core a task.
+    # glibc else hands each large array back to the kernel, and faults the next one in anew.
+    "spark.executorEnv.MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+    "spark.executorEnv.MALLOC_TRIM_THRESHOLD_": str(128 << 20),
     "spark.hadoop.mapreduce.fileoutputcommitter.algorithm.version": "2",  # The Delta commit is what publishes a file.
     "spark.hadoop.mapreduce.fileoutputcommitter.marksuccessfuljobs": "false",
 }

@@ -123,6 +123,8 @@ class View:
     sql: str
     """In the SQL that Spark and DataFusion share."""
     tables: tuple[Table, ...]
+    spark_sql: str | None = None
+    """Spark's own, where the two have no function in common."""
 
 
 @dataclass(frozen=True)

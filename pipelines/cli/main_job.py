@@ -16,6 +16,7 @@ from .app import LakePath, open_lake
 from .flags import (
     Animal,
     As,
+    Bbox,
     Crs,
     Date,
     DateOrder,
@@ -26,6 +27,7 @@ from .flags import (
     Operation,
     Source,
     TimeZone,
+    Where,
     given,
 )
 from .herd import print_morning
@@ -70,6 +72,8 @@ def ingest(
     animal: Animal = None,
     date_order: DateOrder = None,
     date: Date = None,
+    where: Where = None,
+    bbox: Bbox = None,
     no_refresh: Annotated[bool, typer.Option("--no-refresh", help="Only land the files.")] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Say what would become of them; write nothing.")] = False,
     strict: Annotated[

@@ -11,10 +11,11 @@ from pyspark.sql import functions as F
 
 from ...bronze.row_groups import MAGIC
 from ...bronze.tables import PAYLOADS
+from ...conf.flags import Flags
 from ...registry import audit, readings
 from ...registry.readings import Part, Reading
 from ...silver.parcels import Parcel, ParcelReader
-from ...silver.readers import contract_for, reader_for
+from ...silver.readers import contract_for, known_kind, reader_for
 from ...silver.records import HEAD_BYTES
 from ...silver.rules import Contract
 from ...silver.tables import VALIDATED
@@ -87,7 +88,10 @@ def _contracts(work: Work, parcels: list[Parcel]) -> dict[str, Contract]:
 
 def _flags(work: Work, reading: Reading) -> Flags:
     source = work.settings.sources.get(reading.flags.source or "")
-    return reading.flags.over(Flags(**dict(source))) if source else reading.flags
+    flags = reading.flags.over(source.flags) if source else reading.flags
+    if flags.kind and not reading.flags.kind:
+        return flags.model_copy(update={"kind": known_kind(flags.kind, work.settings.layers)})
+    return flags
 
 
 def _gathered(work: Work, parcels: list[Parcel]) -> DataFrame:
