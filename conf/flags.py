@@ -55,6 +55,12 @@ class Flags(Strict):
     """Conditions on the partitions of a data set. They choose files, so the ledger does not keep them."""
     bbox: Annotated[tuple[float, ...], BeforeValidator(_corners), AfterValidator(_on_earth)] | None = None
     """Only the features that reach into this box were landed."""
+    may_send: tuple[str, ...] | None = None
+    """It was uploaded with a token that allows only these kinds, so records of any other are held."""
+    location: str | None = None
+    """The one location that such an upload's herd data may be of."""
+    requests: bool | None = None
+    """It is a pack of requests to the gateway. No content can claim to be one."""
     effective_from: Moment | None = None
     operation: Annotated[OperationType, BeforeValidator(lambda text: str(text).lower())] | None = None
 

@@ -8,6 +8,7 @@ from pydantic import Field, PositiveFloat, PositiveInt, ValidationError, field_s
 from pydantic_settings import BaseSettings, InitSettingsSource, PydanticBaseSettingsSource, SettingsConfigDict
 
 from .errors import AcrelakeError, explain
+from .gateway import GatewaySettings
 from .herd import HerdRules, Metric
 from .layers import LayerContract, LayerName
 from .models import Readable, Strict, read_yaml
@@ -92,6 +93,7 @@ class Settings(BaseSettings):
     paperwork: PaperworkSettings
     weather: WeatherSettings
     health: HealthRules
+    gateway: GatewaySettings = GatewaySettings()
     sources: dict[str, Source]
     clock: ClockRules
     boundaries: BoundaryRules

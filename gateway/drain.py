@@ -26,9 +26,13 @@ _DELIVERY_BYTES = 512 << 20
 _DELIVERY_PACKS = 5_000
 
 
+def has_inbox(lake: Lake) -> bool:
+    return (home_of(lake) / DATABASE).exists()
+
+
 def drain_gateway(lake: Lake) -> list[Delivery]:
     """Land all that the gateway has acknowledged, in order, and only then let go of it. It need not be running."""
-    if not (home_of(lake) / DATABASE).exists():
+    if not has_inbox(lake):
         return []
     try:
         with closing(Inbox(home_of(lake))) as inbox:

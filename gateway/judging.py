@@ -16,7 +16,8 @@ from ..silver import contracts, documents
 from ..silver.herd.register import Register
 from ..silver.readers import reader_for
 from ..silver.records import HEAD_BYTES, Context, Document
-from ..silver.requests import Request, check_requests, flags_of
+from ..silver.readers import with_its_sources
+from ..silver.requests import Request, check_requests
 from ..silver.tables import VALIDATED
 from ..silver.validation import KINDS, Origin, validate
 from .drain import opened
@@ -45,7 +46,7 @@ class Judge:
 
     def file(self, content: Path, name: str, flags: Flags, received_at: datetime) -> pl.DataFrame:
         """`JUDGED` for each document in an upload, with its `file`."""
-        context, found = self._context(flags.over(flags_of(flags.source, self.settings)), received_at), []
+        context, found = self._context(with_its_sources(flags, self.settings), received_at), []
         with tempfile.TemporaryDirectory(prefix="acrelake-") as scratch:
             for group in documents.group(opened(content, name, self.settings, Path(scratch))):
                 origin = Origin(0, {file.name: "" for file in group})

@@ -105,7 +105,7 @@ def deliver_each(store: Store, shipments: Sequence[Shipment], on_new: Callable[[
                 landed = tuple(landing.land(file, source, at) for file in group)
                 reading = Reading(
                     reading=entry * PER_ENTRY + len(arrived),
-                    document_id=documents.document_id(landed),
+                    document_id=documents.document_id(landed, each.flags),
                     delivery_id=delivery_id,
                     received_at=at,
                     files=landed,

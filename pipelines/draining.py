@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -15,6 +15,7 @@ from ..bronze.feeds import Destination, Feed
 from ..conf.errors import AcrelakeError
 from ..conf.secrets import without_secrets
 from ..conf.sources import Folder, Source
+from ..gateway.drain import drain_gateway
 from .arrivals import LandingFolder
 from .batches import land_batches
 from .delivery import Delivery, checked_flags
@@ -23,9 +24,6 @@ from .progress import Ran
 
 if TYPE_CHECKING:
     from .lake import Lake
-
-OWN_DRAINS: dict[str, Callable[[Lake], list[Delivery]]] = {}
-"""By name, the inboxes that a lake has without naming them in `sources`. They are drained in every round."""
 
 _LONGEST_BACK_OFF_S = 300
 
@@ -48,7 +46,7 @@ class Sources:
     def drain(self) -> list[Drained]:
         """Those that are due. Returns the ones that brought something or failed."""
         self._lake.opened()
-        done = [self._account(name, self._own(drain)) for name, drain in OWN_DRAINS.items()]
+        done = [self._account("gateway", self._inbox())]  # What it has accepted came first.
         for name, source in self._lake.settings.sources.items():
             if source.connection and time.monotonic() >= self._due.get(name, 0) and not self._stop.is_set():
                 done.append(drained := self._account(name, self._deliveries(name, source)))
@@ -64,8 +62,8 @@ class Sources:
             feed.close()
         self._feeds, self._folders, self._due = {}, {}, {}
 
-    def _own(self, drain: Callable[[Lake], list[Delivery]]) -> Iterator[tuple[int, Delivery]]:
-        yield from ((0, delivery) for delivery in drain(self._lake))
+    def _inbox(self) -> Iterator[tuple[int, Delivery]]:
+        yield from ((0, delivery) for delivery in drain_gateway(self._lake))
 
     def _deliveries(self, name: str, source: Source) -> Iterator[tuple[int, Delivery]]:
         lake = self._lake

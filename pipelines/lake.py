@@ -15,6 +15,7 @@ import polars as pl
 
 from ..conf.errors import AcrelakeError
 from ..conf.flags import Flags
+from ..gateway.drain import backlog, drain_gateway, has_inbox
 from ..registry.results import published
 from ..silver.accounts import Accounts, account_for
 from ..storage.opening import open_store
@@ -59,7 +60,7 @@ class Lake:
     ) -> None:
         address = str(path or os.environ.get("ACRELAKE_LAKE") or "lake")
         opened = open_store(address, settings, spark, RELATIONS, lambda known: layer_views(known.layers))
-        self._overrides, self._spark = settings, spark
+        self.overrides, self._spark = settings, spark
         self.store, self.settings, self.path = opened.store, opened.settings, opened.folder
         self.runner = Runner(self.store, self.settings)
         self.boundaries = Boundaries(self)
@@ -75,8 +76,9 @@ class Lake:
         return self.store.session.spark
 
     def opened(self) -> Store:
-        """The store of a lake that exists, so that a mistyped path is not taken for an empty lake."""
-        if not self.store.exists() and not any(each.connection for each in self.settings.sources.values()):
+        """The store of a lake that exists or is being fed, so that a mistyped path is not taken for an empty lake."""
+        is_fed = has_inbox(self) or any(each.connection for each in self.settings.sources.values())
+        if not is_fed and not self.store.exists():
             raise AcrelakeError(
                 f"There is no lake at {self.store.location}; `acrelake ingest` starts one, or name another with --lake."
             )
@@ -92,6 +94,7 @@ class Lake:
         if dry_run:
             return self._rehearse(paths, given)
         on_new = self.store.session.warm if refresh else lambda: None
+        drain_gateway(self)  # What the gateway has accepted came first.
         delivery = deliver(self.store, paths, given, self.settings.limits, self.path, on_new, self.settings.layers)
         if not refresh:
             return delivery
@@ -124,14 +127,15 @@ class Lake:
 
     def reload_settings(self) -> bool:
         """Take up any edit of the lake's settings, and say whether there was one."""
-        settings = open_store(self.store.location, self._overrides, self._spark, RELATIONS).settings
+        settings = open_store(self.store.location, self.overrides, self._spark, RELATIONS).settings
         if edited := settings != self.settings:
             self.settings, self.runner = settings, Runner(self.store, settings)
         return edited
 
     def status(self) -> Status:
         """What is stale and why, and what is held."""
-        return status(self.opened(), self.settings)
+        found = status(self.opened(), self.settings)
+        return replace(found, signals=[*found.signals, *backlog(self)])
 
     def herd(self, day: date | str | None = None) -> MorningList:
         """The alerts of a farm day, by default the newest whole one, and the barns that have gone quiet."""

@@ -1,6 +1,7 @@
 """Which files are read together: a shapefile with its sidecars, an ISOXML set with its logs."""
 
 import hashlib
+import json
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -8,6 +9,7 @@ from dataclasses import replace
 from pathlib import Path, PurePath
 
 from ..bronze.files import File, object_at
+from ..conf.flags import Flags
 from ..registry.readings import LandedFile
 
 _DESCRIPTIONS = (".prj", ".cpg", ".qpj", ".qmd", ".shx", ".sbn", ".sbx", ".qix", ".shp.xml", ".gfs", ".xsd")
@@ -69,9 +71,13 @@ def group(files: Sequence[File]) -> list[list[File]]:
     return documents
 
 
-def document_id(files: Sequence[LandedFile]) -> str:
-    """Known by content, whatever the files are called and however they were packed."""
+def document_id(files: Sequence[LandedFile], flags: Flags) -> str:
+    """Known by content, whatever the files are called and however they were packed.
+
+    An upload is also known by its sender's rights, so that it can neither replace nor hide behind another's reading.
+    """
+    sender = [json.dumps([flags.source, flags.may_send, flags.location])] if flags.may_send else []
     content = [files[0], *(file for file in files[1:] if not file.path.lower().endswith(_DESCRIPTIONS))]
     return hashlib.sha256(
-        " ".join(sorted("".join(p.payload_id for p in f.parts) for f in content)).encode()
+        " ".join(sender + sorted("".join(p.payload_id for p in f.parts) for f in content)).encode()
     ).hexdigest()

@@ -123,6 +123,10 @@ class Context:
     settings: Settings
     contracts: Mapping[str, Contract]
 
+    def arrival(self, rows: pl.DataFrame) -> datetime | pl.Expr:
+        """In a pack of requests, each row has its own."""
+        return pl.col("received_at") if "sender" in rows.schema else self.received_at
+
 
 @dataclass(frozen=True)
 class Piece:

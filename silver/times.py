@@ -51,7 +51,7 @@ def _parse(text: pl.Series, pattern: str, zone: str | None) -> pl.Series:
 
 
 def time_rules(
-    column: str, zone: str | None, received_at: datetime, clock: ClockRules, *, archive: bool = False
+    column: str, zone: str | None, received_at: datetime | pl.Expr, clock: ClockRules, *, archive: bool = False
 ) -> list[Rule]:
     """For a column that `with_utc` has parsed.
 
@@ -62,9 +62,9 @@ def time_rules(
     unplaced = (
         ("AMBIGUOUS_TIMESTAMP", f"is no single moment in {zone}") if zone else ("NAIVE_TIMESTAMP", "has no offset")
     )
-    latest = received_at + timedelta(minutes=clock.future_minutes)
-    earliest = received_at - timedelta(days=365.25 * clock.past_years)
-    ahead, too_old = moment.dt.epoch("s") - latest.timestamp(), moment.dt.epoch("s") < earliest.timestamp()
+    arrived = received_at.timestamp() if isinstance(received_at, datetime) else received_at.dt.epoch("us") / 1e6
+    lead = moment.dt.epoch("s") - arrived
+    ahead, too_old = lead - 60 * clock.future_minutes, lead < -365.25 * 86_400 * clock.past_years
     complaint = f"is over {clock.past_years:g} years before its arrival"
     if archive:
         ahead -= pl.col("time_basis").replace_strict({"date": 26 * 3_600, "year": 183 * 86_400}, default=0)

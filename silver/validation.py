@@ -15,6 +15,7 @@ from .measurements import MEASUREMENT
 from .outlines import BOUNDARY
 from .readers import references
 from .records import Context, Document, Finding, Held, Kind, Note, Records, UnreadableError
+from .requests import check_requests, unpacked
 from .tables import VALIDATED
 from .telemetry import TELEMETRY
 
@@ -53,6 +54,12 @@ class Origin:
 
 def validate(document: Document, origin: Origin, context: Context) -> Iterator[pl.DataFrame]:
     """No content stops a job: whatever a reader chokes on is held, and what it gave before that stands."""
+    if document.flags.requests:
+        for each in check_requests(unpacked(document.body), context, KINDS):
+            yield from rows_of(Held(each.kind, each.held), origin, context)
+            if each.sound.height:
+                yield _packed(Records(each.kind, each.sound), origin, context)
+        return
     try:
         silent = document.start is None
         contract = readers.contract_for(document.flags.kind, context.settings.layers)
@@ -86,6 +93,10 @@ def rows_of(finding: Finding, origin: Origin, context: Context) -> Iterator[pl.D
     elif finding.kind == "boundary" and context.flags.withhold_boundaries:
         why = {"reasons": pl.lit(["UNPUBLISHED_BOUNDARY"]), "detail": pl.lit("its sender may not publish boundaries")}
         yield from rows_of(Held(finding.kind, finding.rows.select("record", **why), finding.file), origin, context)
+    elif context.flags.may_send and finding.kind not in context.flags.may_send:
+        why = {"reasons": pl.lit(["FORBIDDEN_KIND"]), "detail": pl.lit(f"its sender may send no {finding.kind}")}
+        refused = finding.rows.select("record").unique(maintain_order=True).with_columns(**why)
+        yield from rows_of(Held(finding.kind, refused, finding.file), origin, context)
     else:
         sound, held = KINDS[finding.kind].check(finding.rows, context)
         yield from rows_of(Held(finding.kind, held, finding.file), origin, context)

@@ -15,7 +15,7 @@ from ...conf.flags import Flags
 from ...registry import audit, readings
 from ...registry.readings import Part, Reading
 from ...silver.parcels import Parcel, ParcelReader
-from ...silver.readers import contract_for, known_kind, reader_for
+from ...silver.readers import contract_for, reader_for, with_its_sources
 from ...silver.records import HEAD_BYTES
 from ...silver.rules import Contract
 from ...silver.tables import VALIDATED
@@ -33,11 +33,11 @@ def build(work: Work) -> Iterator[Output]:
     }
     todo |= {each.reading: each for each in readings.numbered(work.store, rediscarded - todo.keys())}
     if edited := work.staleness.edited_parts:
-        todo |= {at: each for at, each in readings.current(work.store).items() if _flags(work, each).kind in edited}
+        todo |= {at: each for at, each in readings.current(work.store).items() if with_its_sources(each.flags, work.settings).kind in edited}
     if not (todo or work.rebuild):
         return
     work.store.session.warm()
-    parcels = [parcel for reading in todo.values() for parcel in _parcels(work, reading, discards)]
+    parcels = [parcel for reading in todo.values() for parcel in parcels_of(work, reading, discards)]
     reader = ParcelReader(work.settings, _contracts(work, parcels))
     # A parcel of one payload is read where it lies. Only the others need a shuffle.
     alone, spread = defaultdict(list), []
@@ -55,13 +55,13 @@ def build(work: Work) -> Iterator[Output]:
         yield Output(VALIDATED, rows, Among("reading", {parcel.reading.reading for parcel in spread}))
 
 
-def _parcels(work: Work, reading: Reading, discards: list[audit.Entry]) -> list[Parcel]:
+def parcels_of(work: Work, reading: Reading, discards: list[audit.Entry]) -> list[Parcel]:
     """A document whole, or each part of one whose reader takes parts."""
     discarded = defaultdict(list)
     for each in (each for entry in discards for each in entry.detail["records"]):
         if (each["reading"], each["delivery_id"]) == (reading.reading, reading.delivery_id):
             discarded[each["kind"]] += each["runs"]
-    flags = _flags(work, reading)
+    flags = with_its_sources(reading.flags, work.settings)
     whole = Parcel(reading.model_copy(update={"flags": flags}), dict(discarded))
     main = reading.files[0]
     if len(reading.files) > 1 or len(main.parts) == 1:
@@ -84,14 +84,6 @@ def _contracts(work: Work, parcels: list[Parcel]) -> dict[str, Contract]:
     from ...silver import contracts
 
     return contracts.compiled()
-
-
-def _flags(work: Work, reading: Reading) -> Flags:
-    source = work.settings.sources.get(reading.flags.source or "")
-    flags = reading.flags.over(source.flags) if source else reading.flags
-    if flags.kind and not reading.flags.kind:
-        return flags.model_copy(update={"kind": known_kind(flags.kind, work.settings.layers)})
-    return flags
 
 
 def _gathered(work: Work, parcels: list[Parcel]) -> DataFrame:

@@ -3,7 +3,9 @@
 from collections.abc import Collection, Iterator, Mapping
 
 from ...conf.errors import AcrelakeError
+from ...conf.flags import Flags
 from ...conf.layers import LayerContract
+from ...conf.settings import Settings
 from ..records import Document, Finding, Note, Reader, UnreadableError
 from ..references import REFERENCES
 from . import (
@@ -59,6 +61,14 @@ def known_kind(kind: str, layers: Collection[str] = ()) -> str:
             " add under `layers` in the lake's acrelake.yml."
         )
     return layer if layer in layers else spelt
+
+
+def with_its_sources(flags: Flags, settings: Settings) -> Flags:
+    """A document's flags, with its source's in the settings filling what they leave unsaid."""
+    if not (source := settings.sources.get(flags.source or "")):
+        return flags
+    kind = flags.kind or (source.kind and known_kind(source.kind, settings.layers))
+    return flags.over(source.flags).model_copy(update={"kind": kind})
 
 
 def contract_for(kind: str | None, layers: Mapping[str, LayerContract]) -> LayerContract | None:
