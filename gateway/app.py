@@ -11,7 +11,8 @@ from fastapi.responses import JSONResponse
 
 from ..conf.errors import explain
 from ..pipelines.lake import Lake
-from . import observations, ogc, telemetry, uploads, webhooks
+from . import barn_page, observations, ogc, telemetry, uploads, webhooks
+from .herd import remarks, routes
 from .home import home_of
 from .intake import Intake
 from .replies import REFUSALS
@@ -23,6 +24,9 @@ ROUTERS = [
     webhooks.router,
     observations.router,
     ogc.router,
+    routes.router,
+    remarks.router,
+    barn_page.router,
 ]
 
 

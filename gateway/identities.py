@@ -7,9 +7,10 @@ from dataclasses import dataclass
 import polars as pl
 
 from ..silver.herd.register import Register
-from ..silver.identity import _canonical
+from ..silver.identity import canonical
 from ..silver.layers.settling import REPEATED, conflicting
 from ..silver.references.herd import ANIMALS
+from ..silver.remarks.settling import CONTENT_OF, CONTESTED
 from ..silver.tables import CONTENT, IDENTITY
 from ..storage.packing import unpack
 from ..storage.tables import Table
@@ -45,7 +46,7 @@ _FIX = Table("", "", (*IDENTITY, *CONTENT))
 def _of_fixes(sound: pl.DataFrame, register: Register) -> pl.DataFrame:
     fixes = _FIX.conform(sound)
     if len(spellings := fixes["metadata"].drop_nulls().unique()):
-        fixes = fixes.with_columns(pl.col("metadata").replace(spellings, [_canonical(text) for text in spellings]))
+        fixes = fixes.with_columns(pl.col("metadata").replace(spellings, [canonical(text) for text in spellings]))
     key, content = (fixes.select(each.name for each in columns).hash_rows() for columns in (IDENTITY, CONTENT))
     return pl.DataFrame({"record": sound["record"], "key": key, "content": content})
 
@@ -79,10 +80,16 @@ def _of_features(sound: pl.DataFrame, register: Register) -> pl.DataFrame:
     )
 
 
+def _of_remarks(sound: pl.DataFrame, register: Register) -> pl.DataFrame:
+    counts = ~pl.lit(sound.get_column("discarded", default=False))
+    return sound.select("record", key=pl.when(counts).then(CONTESTED.hash()), content=CONTENT_OF.hash())
+
+
 IDENTITIES = {
     "telemetry": Identity(_of_fixes),
     "observation": Identity(_of_resources, (ANIMALS.table,)),
     "feature": Identity(_of_features),
+    "remark": Identity(_of_remarks),
 }
 
 

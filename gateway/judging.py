@@ -14,9 +14,8 @@ from ..conf.flags import Flags
 from ..conf.settings import Settings
 from ..silver import contracts, documents
 from ..silver.herd.register import Register
-from ..silver.readers import reader_for
+from ..silver.readers import reader_for, with_its_sources
 from ..silver.records import HEAD_BYTES, Context, Document
-from ..silver.readers import with_its_sources
 from ..silver.requests import Request, check_requests
 from ..silver.tables import VALIDATED
 from ..silver.validation import KINDS, Origin, validate

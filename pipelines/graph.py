@@ -21,7 +21,7 @@ from ..silver.measurement_tables import MEASUREMENTS, SET_ASIDE
 from ..silver.references.declaration import REFERENCE_ROWS
 from ..silver.tables import EVENTS, FIXES, QUARANTINE, VALIDATED
 from ..storage.tables import Table, View
-from .herd_graph import HERD_STAGES, REFERENCE_TABLES
+from .herd_graph import HERD_RELATIONS, HERD_STAGES
 from .stage import Stage
 
 
@@ -90,7 +90,7 @@ RELATIONS: tuple[Table | View, ...] = tuple(
             EVENTS,
             QUARANTINE,
             FEATURE_FIELDS,
-            *REFERENCE_TABLES,
+            *HERD_RELATIONS,
             *_RESEARCH,
             *(stage.table for stage in STAGES),
         ),

@@ -13,6 +13,7 @@ from .layers.tables import FEATURES, SETTLED_FEATURES
 from .measurement_tables import MEASUREMENTS, SETTLED_MEASUREMENTS
 from .reasons import HARMLESS
 from .references import REFERENCES
+from .remarks.tables import SETTLED_REMARKS
 from .tables import QUARANTINE
 
 # For each kind of record, a query that counts them by `state` once they have met their contract.
@@ -20,6 +21,7 @@ _SETTLED = {
     "telemetry": "SELECT state, count(*) AS n FROM silver.fixes WHERE {chosen} GROUP BY state",
     "boundary": "SELECT 'committed' AS state, count(*) AS n FROM registry.boundaries WHERE {chosen}",
     "observation": FATES_SQL,
+    "remark": SETTLED_REMARKS,
     **{each.kind: each.fates_sql for each in REFERENCES},
     "measurement": SETTLED_MEASUREMENTS,
     "feature": SETTLED_FEATURES,

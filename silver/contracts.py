@@ -11,6 +11,7 @@ import pandera.polars as pa
 from ..conf.flags import OPERATION_TYPES
 from .herd.contract import OBSERVATION
 from .measurement_contract import MEASUREMENT
+from .remarks.contract import REMARK
 from .rules import Check, Contract, Rule, value_rules
 
 TELEMETRY = pa.DataFrameSchema(
@@ -46,5 +47,6 @@ def _rules(name: str, column: pa.Column) -> Iterator[Rule]:
 def compiled() -> dict[str, Contract]:
     """Every contract, by the kind of record that it checks."""
     return {
-        str(schema.name).split("/")[0]: compile_contract(schema) for schema in (TELEMETRY, OBSERVATION, MEASUREMENT)
+        str(schema.name).split("/")[0]: compile_contract(schema)
+        for schema in (TELEMETRY, OBSERVATION, MEASUREMENT, REMARK)
     }

@@ -19,7 +19,7 @@ def rank_arrivals(fixes: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
     fixes = fixes.with_columns(first=first)
     contested = fixes.filter(~pl.col("first") | ~pl.col("first").shift(-1, fill_value=True))
     spellings = contested["metadata"].drop_nulls().unique()
-    metadata = pl.col("metadata").replace(spellings, [_canonical(text) for text in spellings])
+    metadata = pl.col("metadata").replace(spellings, [canonical(text) for text in spellings])
     is_new = pl.struct(*_IDENTITY, *_CONTENT, metadata).is_first_distinct()
     later = contested.with_columns(is_conflict=is_new).filter(~pl.col("first"))
     return fixes.filter("first").drop("first"), later.drop("first")
@@ -45,7 +45,7 @@ def rank_editions(fixes: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
     return fixes.filter(~lesser), fixes.filter(lesser)
 
 
-def _canonical(metadata: str) -> str:
+def canonical(metadata: str) -> str:
     """A retry may order its keys anew."""
     try:
         return json.dumps(json.loads(metadata), sort_keys=True)

@@ -75,14 +75,14 @@ class ParcelReader:
         """Rows of `bronze.payloads`, each of which is all that its parcels need."""
         for payload_id, body in batch.iter_rows(buffer_size=1):
             for parcel in parcels[payload_id]:
-                yield from self._read(parcel, {payload_id: body})
+                yield from self.read(parcel, {payload_id: body})
 
     def read_gathered(self, batch: pl.DataFrame, parcels: Sequence[Parcel]) -> Iterator[pl.DataFrame]:
         """Rows of a parcel's `index` and its `payloads`."""
         for index, payloads in batch.iter_rows(buffer_size=1):
-            yield from self._read(parcels[index], {each["payload_id"]: each["body"] for each in payloads})
+            yield from self.read(parcels[index], {each["payload_id"]: each["body"] for each in payloads})
 
-    def _read(self, parcel: Parcel, bodies: Mapping[str, bytes]) -> Iterator[pl.DataFrame]:
+    def read(self, parcel: Parcel, bodies: Mapping[str, bytes]) -> Iterator[pl.DataFrame]:
         reading = parcel.reading
         files = {file.path: b"".join(bodies.get(part.payload_id, b"") for part in file.parts) for file in reading.files}
         document = Document(

@@ -18,7 +18,7 @@ import polars as pl
 
 from ..conf.flags import Flags
 from ..conf.settings import Settings
-from .readers import contract_for, feature_json, icar, json_telemetry
+from .readers import contract_for, feature_json, icar, icar_remarks, json_telemetry
 from .readers.json_text import text_of
 from .records import HEAD_BYTES, Context, Document, Held, Kind, Reader, Records, UnreadableError
 from .times import UTC_TIME
@@ -37,8 +37,9 @@ class Batched:
 
 
 BATCHED = {
-    "telemetry": Batched(json_telemetry.READER, json_telemetry._spellings),
+    "telemetry": Batched(json_telemetry.READER, json_telemetry.spellings),
     "observation": Batched(icar.READER),
+    "remark": Batched(icar_remarks.READER),
 }
 
 PER_REQUEST = 1_000_000

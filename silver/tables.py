@@ -5,6 +5,7 @@ from .herd.tables import HELD_SQL, RESUBMISSIONS, SUBMISSIONS
 from .layers.tables import HELD_FEATURES, REPEATS
 from .measurement_tables import HELD_MEASUREMENTS, SET_ASIDE
 from .references.declaration import REFERENCE_ROWS
+from .remarks.tables import HELD_REMARKS, REMARK_RECORDS
 
 _READING = Column("reading", "long", "The document and its flags, as the ledger numbers them")
 _RECORD = Column("record", "long", "Its line in a text file, else its place in the document")
@@ -154,6 +155,7 @@ QUARANTINE = View(
     FROM silver.validated WHERE state = 'held'
     """
     + HELD_SQL
+    + f"UNION ALL {HELD_REMARKS}"
     + f"UNION ALL {HELD_MEASUREMENTS} UNION ALL {HELD_FEATURES}",
-    (FIXES, VALIDATED, SUBMISSIONS, RESUBMISSIONS, REFERENCE_ROWS, SET_ASIDE, REPEATS),
+    (FIXES, VALIDATED, SUBMISSIONS, RESUBMISSIONS, REFERENCE_ROWS, REMARK_RECORDS, SET_ASIDE, REPEATS),
 )

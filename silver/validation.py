@@ -15,6 +15,7 @@ from .measurements import MEASUREMENT
 from .outlines import BOUNDARY
 from .readers import references
 from .records import Context, Document, Finding, Held, Kind, Note, Records, UnreadableError
+from .remarks.checking import REMARK
 from .requests import check_requests, unpacked
 from .tables import VALIDATED
 from .telemetry import TELEMETRY
@@ -25,6 +26,7 @@ KINDS: dict[str, Kind] = {
     "measurement": MEASUREMENT,
     "observation": OBSERVATION,
     "feature": FEATURE,
+    "remark": REMARK,
     **references.KINDS,
 }
 _OF_THE_MACHINE = (errno.ENOSPC, errno.EDQUOT, errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.EROFS, errno.EIO)

@@ -4,20 +4,24 @@ import logging
 import sys
 
 from ...conf.errors import AcrelakeError
-from . import boundaries, experiment, gateway, herd, main_job, operate, quarantine, upkeep
+from . import forward
 from .app import app
 
 log = logging.getLogger(__name__)
 
-app.add_typer(main_job.commands)
-app.add_typer(operate.commands)
-app.add_typer(herd.commands)
-app.add_typer(upkeep.commands)
-app.add_typer(gateway.commands)
-app.add_typer(gateway.token_commands, name="token")
-app.add_typer(quarantine.commands, name="quarantine")
-app.add_typer(boundaries.commands, name="boundaries")
-app.add_typer(experiment.commands, name="experiment")
+if sys.argv[1:2] != ["forward"]:  # It runs where the lake's libraries are slow to load, or absent.
+    from . import boundaries, experiment, gateway, herd, main_job, operate, quarantine, upkeep
+
+    app.add_typer(main_job.commands)
+    app.add_typer(operate.commands)
+    app.add_typer(herd.commands)
+    app.add_typer(upkeep.commands)
+    app.add_typer(gateway.commands)
+    app.add_typer(gateway.token_commands, name="token")
+    app.add_typer(quarantine.commands, name="quarantine")
+    app.add_typer(boundaries.commands, name="boundaries")
+    app.add_typer(experiment.commands, name="experiment")
+app.add_typer(forward.commands, name="forward")
 
 
 def main() -> None:

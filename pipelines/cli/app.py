@@ -1,13 +1,16 @@
 """The root command, and the options that commands share."""
 
+from __future__ import annotations
+
 import logging
 from enum import StrEnum
 from importlib.metadata import version
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ..lake import Lake
+if TYPE_CHECKING:
+    from ..lake import Lake
 
 app = typer.Typer(
     help="A lakehouse for farm telemetry: machine files in, acreage per field out.",
@@ -53,4 +56,6 @@ def _root(
 
 def open_lake(context: typer.Context, path: str | None) -> Lake:
     """`--lake` may come before or after the command's name."""
+    from ..lake import Lake
+
     return Lake(path or context.obj)

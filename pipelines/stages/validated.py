@@ -11,7 +11,6 @@ from pyspark.sql import functions as F
 
 from ...bronze.row_groups import MAGIC
 from ...bronze.tables import PAYLOADS
-from ...conf.flags import Flags
 from ...registry import audit, readings
 from ...registry.readings import Part, Reading
 from ...silver.parcels import Parcel, ParcelReader
@@ -33,7 +32,11 @@ def build(work: Work) -> Iterator[Output]:
     }
     todo |= {each.reading: each for each in readings.numbered(work.store, rediscarded - todo.keys())}
     if edited := work.staleness.edited_parts:
-        todo |= {at: each for at, each in readings.current(work.store).items() if with_its_sources(each.flags, work.settings).kind in edited}
+        todo |= {
+            at: each
+            for at, each in readings.current(work.store).items()
+            if with_its_sources(each.flags, work.settings).kind in edited
+        }
     if not (todo or work.rebuild):
         return
     work.store.session.warm()

@@ -44,7 +44,7 @@ def check(rows: pl.DataFrame, context: Context) -> tuple[pl.DataFrame, pl.DataFr
         for field in ("unit", "aggregation", "low", "high")
     )
     rows, own_rules = _as_resources(rows, context) if is_icar else _as_samples(rows, context)
-    rows, mismatches = _as_its_senders(rows, context.flags, is_icar)
+    rows, mismatches = as_its_senders(rows, context.flags, is_icar)
     own_rules += mismatches
     rules = [*context.contracts[KIND].rules, *_metric_rules()]
     rules += time_rules("start", zone, context.arrival(rows), context.settings.clock)
@@ -71,7 +71,7 @@ def check(rows: pl.DataFrame, context: Context) -> tuple[pl.DataFrame, pl.DataFr
     return records.with_columns(pl.col("source_id").fill_null(pl.col("content_hash").cast(pl.String))), faults
 
 
-def _as_its_senders(rows: pl.DataFrame, flags: Flags, is_icar: bool) -> tuple[pl.DataFrame, list[Rule]]:
+def as_its_senders(rows: pl.DataFrame, flags: Flags, is_icar: bool) -> tuple[pl.DataFrame, list[Rule]]:
     """A sender at the gateway speaks only for its own source and location. A mapping can ask the same of a file."""
     if "sender" in rows.schema:
         expected = {"source": pl.col("sender"), "location_id": pl.col("sender_location")}

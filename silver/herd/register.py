@@ -29,7 +29,7 @@ class Register:
             records = records.with_columns(animal.fill_null(device))
         elif records["device_id"].is_not_null().any():
             worn = records.sort("starts_at").join_asof(
-                self._periods(), left_on="starts_at", right_on="since", by="device_id", check_sortedness=False
+                self.periods(), left_on="starts_at", right_on="since", by="device_id", check_sortedness=False
             )
             lasts = (pl.col("starts_at") < pl.col("until")).fill_null(True)
             on_her = lasts & (animal == pl.col("wearer")).fill_null(True)
@@ -69,7 +69,7 @@ class Register:
         rows = rows.join(homes, on="animal_id", how="left", maintain_order="left")
         return rows.with_columns(pl.col("location_id").fill_null(pl.col("home"))).drop("home")
 
-    def _periods(self) -> pl.DataFrame:
+    def periods(self) -> pl.DataFrame:
         """An end given as a date includes that day. If the next period starts then, the join prefers that."""
         rows = self._housed(self.assignments).join(self.locations, on="location_id", how="left")
         rows = rows.with_columns(pl.col("timezone").fill_null("UTC"))

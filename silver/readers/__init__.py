@@ -14,6 +14,7 @@ from . import (
     geoparquet,
     herd_sheets,
     icar,
+    icar_remarks,
     isoxml,
     json_telemetry,
     messages,
@@ -28,6 +29,7 @@ from .sheets import is_workbook
 
 READERS = [
     isoxml.READER,
+    icar_remarks.READER,
     icar.READER,
     sensor_messages.READER,
     json_telemetry.READER,
@@ -44,6 +46,7 @@ READERS = [
 
 _PLURALS = {"boundaries": "boundary", "fields": "boundary", "events": "telemetry", "measurements": "measurement"}
 _PLURALS |= {"observations": "observation", "herd": "observation"} | {each.name: each.kind for each in REFERENCES}
+_PLURALS |= {"remarks": "remark"}
 
 
 def _kinds() -> list[str]:

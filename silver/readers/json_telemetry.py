@@ -21,19 +21,19 @@ _NOT_TEXT: dict[str, pl.DataType] = {"event_seq": pl.Int64(), "working": pl.Bool
 _BY_LETTERS = {folded(name): name for name in FIELDS} | _GRID
 
 
-def _spellings(head: bytes) -> dict[str, str]:
+def spellings(head: bytes) -> dict[str, str]:
     """The field that each key in the file's first lines stands for, whatever its case: `deviceId`, `Device_ID`."""
     keys = sorted(set(re.findall(r'"([\w -]{1,24})"\s*:', json_text.text_of(head))))
     return {key: field for key in keys if (field := _BY_LETTERS.get(folded(key)))}
 
 
 def _recognises(name: str, head: bytes) -> bool:
-    telling = {"device_id", "event_seq", "event_at", "operation_type"} & set(_spellings(head).values())
+    telling = {"device_id", "event_seq", "event_at", "operation_type"} & set(spellings(head).values())
     return len(telling) >= 2 and not re.search(r'"type"\s*:\s*"Feature', json_text.text_of(head))
 
 
 def _read(document: Document) -> Iterator[Finding]:
-    fields = {name: name for name in FIELDS} | _spellings(document.head)
+    fields = {name: name for name in FIELDS} | spellings(document.head)
     usually = {key: _NOT_TEXT[name] for key, name in fields.items() if name in _NOT_TEXT}
     objects, broken = json_text.objects(document, list(fields), "telemetry", usually=usually)
     rows = objects.select(

@@ -7,7 +7,7 @@ from dataclasses import replace
 import polars as pl
 
 from ...conf.settings import Settings
-from ..herd.checking import _as_its_senders
+from ..herd.checking import as_its_senders
 from ..records import Context, Kind, Piece
 from ..rules import Rule, given, keep_given, quoting, sort_out, typed
 from ..times import time_rules, with_utc
@@ -33,7 +33,7 @@ def check(rows: pl.DataFrame, context: Context) -> tuple[pl.DataFrame, pl.DataFr
         *time_rules("eventDateTime", zone, context.arrival(rows), context.settings.clock),
     ]
     rules = [replace(rule, broken=rule.broken & ~is_deleted) for rule in of_notes] + _resource_rules()
-    rows, mismatches = _as_its_senders(rows, context.flags, is_icar=True)
+    rows, mismatches = as_its_senders(rows, context.flags, is_icar=True)
     sound, held = sort_out(rows, rules + mismatches)
     return sound.select(
         "record",
