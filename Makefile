@@ -19,7 +19,7 @@ lint: .venv/with-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/pyright
 
-benchmark: .venv/with-dev
+benchmark: .venv/with-benchmarks
 	$(BIN)/python benchmarks/speed.py --write
 
 docs: .venv/with-spark
