@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from shapely.geometry.base import BaseGeometry
 
 from ..conf.settings import AnchoringRules
-from ..registry.ground import Plane
+from ..registry.ground import Plane, metres_per_degree
 
 Indices = NDArray[np.intp]
 _NOWHERE = -1
@@ -74,18 +74,24 @@ def _nearby(
     xy: NDArray[np.float64], at: NDArray[np.int64], revisions: pl.DataFrame, tolerance: float
 ) -> Iterator[tuple[int, BaseGeometry, Indices]]:
     """Each revision, with the points that lie in its box while it is in force."""
-    eastward = np.argsort(xy[:, 0])
-    longitudes = xy[eastward, 0]
+    if not len(xy):
+        return
+    shapes = np.asarray(shapely.from_wkb(revisions["geometry"].to_numpy()))
+    boxes = shapely.bounds(shapes)
+    margins = 1.01 * tolerance / np.column_stack(metres_per_degree((boxes[:, 1] + boxes[:, 3]) / 2))
+    (west, south), (east, north) = (boxes[:, :2] - margins).T, (boxes[:, 2:] + margins).T
     periods = pl.col("effective_from", "effective_until").dt.epoch("us").fill_null(np.iinfo(np.int64).max)
-    for index, (wkb, start, end) in enumerate(revisions.select("geometry", periods).iter_rows()):
-        shape = shapely.from_wkb(wkb)
-        margin = 1.01 * tolerance / Plane.around(shape).scale
-        (west, south), (east, north) = shape.bounds[:2] - margin, shape.bounds[2:] + margin
-        near = eastward[longitudes.searchsorted(west) : longitudes.searchsorted(east, "right")]
-        near = near[(xy[near, 1] >= south) & (xy[near, 1] <= north) & (at[near] >= start) & (at[near] < end)]
+    start, end = revisions.select(periods).to_numpy().T
+    eastward, latitudes = np.argsort(xy[:, 0]), np.sort(xy[:, 1])
+    first, last = xy[eastward, 0].searchsorted(west), xy[eastward, 0].searchsorted(east, "right")
+    abreast = latitudes.searchsorted(south) < latitudes.searchsorted(north, "right")
+    for index in np.flatnonzero((first < last) & abreast):
+        near = eastward[first[index] : last[index]]
+        y, when = xy[near, 1], at[near]
+        near = near[(y >= south[index]) & (y <= north[index]) & (when >= start[index]) & (when < end[index])]
         if len(near):
-            shapely.prepare(shape)
-            yield index, shape, near
+            shapely.prepare(shapes[index])
+            yield int(index), shapes[index], near
 
 
 def _distance_to_edge(shape: BaseGeometry, xy: NDArray[np.float64], limit: float) -> NDArray[np.float64]:

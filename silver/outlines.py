@@ -53,12 +53,12 @@ def placed(row: dict[str, Any], flag: str | None) -> dict[str, Any]:
         raise UnreadableError("the file does not say what its coordinates are", "UNKNOWN_CRS")
     shape, repair = mended(shapely.force_2d(drawn))
     shape = shapely.transform(shape, crs.to_wgs84)
-    west, south, east, north = shape.bounds
-    if not (np.isfinite(shape.bounds).all() and max(-west, east) <= 180 and max(-south, north) <= 90):
+    west, south, east, north = bounds = shape.bounds
+    if not (np.isfinite(bounds).all() and max(-west, east) <= 180 and max(-south, north) <= 90):
         if max(-west, east) <= 90 and max(-south, north) <= 180:
             raise UnreadableError("it is on Earth only if latitude and longitude are swapped", "SWAPPED_COORDINATES")
         raise UnreadableError(f"its coordinates are not on Earth in {crs.label[:60]}", "UNKNOWN_CRS")
-    if any(part.bounds[2] - part.bounds[0] > 180 for part in _polygons(shape)):
+    if east - west > 180 and any(part.bounds[2] - part.bounds[0] > 180 for part in _polygons(shape)):
         raise UnreadableError("it crosses longitude 180, and must be split there", "INVALID_GEOMETRY")
     shape = mended(shape)[0]  # Rings that only touched may cross by a hair once they are moved.
     unclosed = shapely.from_wkb(row["geometry"], on_invalid="ignore") is None
@@ -68,7 +68,7 @@ def placed(row: dict[str, Any], flag: str | None) -> dict[str, Any]:
         "source_crs": crs.label,
         "crs_assumed": declared is None,
         "area_m2": geodesic_area(shape),
-    } | dict(zip(("west", "south", "east", "north"), shape.bounds, strict=True))
+    } | dict(zip(("west", "south", "east", "north"), bounds, strict=True))
 
 
 def mended(drawn: BaseGeometry) -> tuple[BaseGeometry, str | None]:
