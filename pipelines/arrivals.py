@@ -52,7 +52,8 @@ class LandingFolder:
 
     def __init__(self, lake: Lake, source: str, folder: Folder, **flags: Any) -> None:
         self._lake, self._source, self._folder = lake, source, folder
-        self._flags, self._scope = checked_flags(flags | {"source": source}), Among("source", [source])
+        self._flags = checked_flags(flags | {"source": source}, lake.settings.layers)
+        self._scope = Among("source", [source])
         self._first = True
         self._seen: dict[Listed, float] = {}
         self.landed: list[str] = []

@@ -58,7 +58,10 @@ def _shipments(batch: Batch, messages: pl.DataFrame, flags: Flags, kind: str | N
         file = File(PurePosixPath(path), f"{flags.source}/{name}", path)
         return Shipment([file], flags.model_copy(update=more))
 
-    shipments = [shipment(each.path, each.path.name, effective_from=each.effective_from) for each in batch.extracts]
+    shipments = [
+        shipment(each.path, each.path.name, effective_from=each.effective_from, snapshot=True)
+        for each in batch.extracts
+    ]
     # Two outlines in one document are never the same field, so a redrawn one must come in a document of its own.
     groups = messages.iter_slices(1) if kind == "boundary" else [messages] * bool(messages.height)
     for number, body in enumerate(body for group in groups for body in packed(group)):

@@ -38,6 +38,7 @@ def _of_fixes(store: Store, readings: Collection[int]) -> Facts:
     own = f"silver.fixes WHERE {of_readings(readings)}"
     by_crs = store.sql(
         f"""SELECT source_crs, count(*) AS fixes, count(CASE WHEN NOT {repeat} THEN 1 END) AS firsts,
+            count(edition) AS exported,
             sum(CASE WHEN state = 'committed' THEN distance_m * width_m END) AS swept_m2
         FROM {own} GROUP BY source_crs ORDER BY source_crs""",
         [FIXES],
@@ -50,8 +51,10 @@ def _of_fixes(store: Store, readings: Collection[int]) -> Facts:
     known_before = f"""SELECT count(*) FROM (SELECT DISTINCT {key} FROM {own} AND {repeat}) later
         LEFT ANTI JOIN (SELECT {key} FROM {own} AND NOT {repeat}) first ON {same}"""
     firsts = int(by_crs["firsts"].sum())
+    # A repeat's first is among the same readings, unless others share its shard or a better export superseded it.
+    in_doubt = firsts < by_crs["fixes"].sum() and (by_crs["exported"].sum() or _share_a_shard(store, readings))
     return {
-        "distinct_keys": firsts + (store.sql(known_before, [FIXES]).item() if firsts < by_crs["fixes"].sum() else 0),
+        "distinct_keys": firsts + (store.sql(known_before, [FIXES]).item() if in_doubt else 0),
         "crs_mix": dict(by_crs.select("source_crs", "fixes").rows()),
         "totals": {"swept_m2": round(by_crs["swept_m2"].sum(), 1) if by_crs["swept_m2"].count() else None},
     }
@@ -61,6 +64,12 @@ def _outlines(store: Store, readings: Collection[int]) -> pl.DataFrame | None:
     packed = store.rows(VALIDATED, Among("shard", [SHARD]), ["reading", "body"])
     bodies = packed.filter(packed["reading"].is_in(list(readings)))["body"]
     return unpack(bodies) if len(bodies) else None
+
+
+def _share_a_shard(store: Store, readings: Collection[int]) -> bool:
+    own = store.rows(VALIDATED, Among("reading", readings), ["kind", "shard"]).filter(kind="telemetry")
+    sharing = store.rows(VALIDATED, Among("shard", set(own["shard"].drop_nulls())), ["reading"])
+    return not set(sharing["reading"]) <= set(readings)
 
 
 def _of_outlines(store: Store, readings: Collection[int]) -> Facts:
