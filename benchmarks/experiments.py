@@ -9,13 +9,13 @@ import json
 import re
 import statistics
 import subprocess
-import sys
 import tempfile
 import time
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import shapely
+from timing import ACRELAKE
 
 from acrelake import Lake
 
@@ -65,8 +65,8 @@ def prepare(folder: Path, count: int) -> None:
 
 def command(lake: Path, *words: str) -> tuple[float, list[str]]:
     """The seconds that the whole process takes, and the experiments that it ran."""
-    started, program = time.monotonic(), Path(sys.executable).with_name("acrelake")
-    done = subprocess.run([program, "--lake", lake, *words], capture_output=True, text=True, check=True)
+    started = time.monotonic()
+    done = subprocess.run([ACRELAKE, "--lake", lake, *words], capture_output=True, text=True, check=True)
     return time.monotonic() - started, sorted(re.findall(r"^(exp_\w+) ran", done.stdout, re.MULTILINE))
 
 

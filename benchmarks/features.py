@@ -22,8 +22,8 @@ import numpy as np
 import polars as pl
 import psutil
 import shapely
+from timing import ACRELAKE
 
-ACRELAKE = Path(sys.executable).with_name("acrelake")
 STOCK = Path(__file__).with_name("features_stock.py")
 PER_FILE, UPDATE = 250_000, 10_000
 VOLTAGES = [69, 115, 138, 161, 230, 345, 500, 765, np.nan]

@@ -11,7 +11,6 @@ import http.client
 import json
 import re
 import subprocess
-import sys
 import tempfile
 import time
 from collections import Counter
@@ -20,12 +19,11 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from datetime import UTC, datetime, timedelta
 from itertools import count, islice
-from pathlib import Path
 
 import msgspec
 import numpy as np
+from timing import ACRELAKE
 
-ACRELAKE = Path(sys.executable).with_name("acrelake")
 ROUTE = "/batches/locations/org.example/barn/observation-summary-metrics"
 METRICS = {"RuminationTime": "MIN", "EatingTime": "MIN", "LyingTime": "MIN", "StepCount": "ACT"}
 METRICS["ReticularTemperature"] = "CEL"

@@ -13,7 +13,7 @@ import tempfile
 from pathlib import Path
 
 import httpx
-from acreage import ACRELAKE
+from timing import ACRELAKE
 
 from acrelake.pipelines.simulator.herd import LOCATION, simulate_herd
 

@@ -10,7 +10,6 @@ import argparse
 import json
 import os
 import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Callable
@@ -24,6 +23,7 @@ import polars as pl
 import pyarrow as pa
 import pyogrio
 import shapely
+from timing import ACRELAKE
 
 from acrelake.conf.flags import Flags
 from acrelake.conf.settings import load_settings
@@ -148,10 +148,10 @@ def seconds_to_read(count: int, write: Callable, runs: int) -> float:
 
 def seconds_in_a_lake(folder: Path, master: str) -> float:
     """Of the stage that reads files."""
-    acrelake, lake = Path(sys.executable).with_name("acrelake"), folder.with_name(master)
+    lake = folder.with_name(master)
     environment = os.environ | {"ACRELAKE_SPARK__MASTER": master, "ACRELAKE_LAKE": str(lake)}
     for command in (["ingest", folder, "--no-refresh"], ["refresh"]):
-        done = subprocess.run([acrelake, *command], env=environment, check=True, capture_output=True, text=True)
+        done = subprocess.run([ACRELAKE, *command], env=environment, check=True, capture_output=True, text=True)
     return float(done.stdout.split("silver.validated ran in ")[1].split()[0])
 
 
