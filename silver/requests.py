@@ -10,7 +10,6 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import cached_property, partial
-from typing import Any
 
 import msgspec
 import numpy as np
@@ -19,7 +18,7 @@ import polars as pl
 from ..conf.flags import Flags
 from ..conf.settings import Settings
 from .readers import contract_for, feature_json, icar, icar_remarks, json_telemetry
-from .readers.json_text import text_of
+from .readers.json_bodies import Lines, as_lines
 from .records import HEAD_BYTES, Context, Document, Held, Kind, Reader, Records, UnreadableError
 from .times import UTC_TIME
 
@@ -46,19 +45,6 @@ PER_REQUEST = 1_000_000
 """A record's number is its request's, from 0, times this, plus its own place there, from 1."""
 
 _ENVELOPE = {"received_at": UTC_TIME, "sender": pl.String, "sender_location": pl.String}
-_WRAPPERS = ("member", "events", "records", "features")
-_WHOLE = msgspec.json.Decoder(list[msgspec.Raw] | dict[str, msgspec.Raw])
-
-
-@dataclass(frozen=True)
-class Lines:
-    """A body with a record to a line."""
-
-    text: bytes
-    count: int
-    broken: Mapping[int, str]
-    """What is wrong with each line that was left empty, counting from 0."""
-    is_readable: bool = True
 
 
 @dataclass(frozen=True)
@@ -77,7 +63,7 @@ class Request:
 
     @cached_property
     def lines(self) -> Lines:
-        return _as_lines(text_of(self.body).encode(errors="replace"))
+        return as_lines(self.body, PER_REQUEST)
 
 
 _Numbered = dict[int, Request]
@@ -101,46 +87,6 @@ def unpacked(pack: bytes) -> list[Request]:
         body, at = stream.read(envelope.pop("bytes") + 1)[:-1], datetime.fromisoformat(envelope.pop("received_at"))
         requests.append(Request(**envelope, received_at=at, body=body))
     return requests
-
-
-def _as_lines(body: bytes) -> Lines:
-    try:
-        records = _elements(body)
-    except (ValueError, RecursionError) as error:
-        unreadable = Lines(
-            b"\n", 1, {0: f"the body is neither a JSON array nor JSON Lines ({error})"}, is_readable=False
-        )
-    else:  # JSON holds a line break only as white space, and never holds a bare NUL.
-        return Lines(b"\0".join([*records, b""]).replace(b"\n", b" ").replace(b"\0", b"\n"), len(records), {})
-    if body.lstrip().startswith(b"["):
-        return unreadable
-    lines, broken = body.splitlines(), {}
-    for number, line in enumerate(lines[:PER_REQUEST]):
-        if line.strip() and not _is_object(line):
-            broken[number], lines[number] = f"not a JSON object: {line[:200].decode(errors='replace')}", b""
-    return Lines(b"\n".join([*lines, b""]), len(lines), broken) if any(map(bytes.strip, lines)) else unreadable
-
-
-def _elements(body: bytes) -> list[Any]:
-    """Those of an array, even one that an object wraps; or else the object itself."""
-    try:
-        whole = _WHOLE.decode(body)
-    except ValueError:
-        # A NaN for a lost reading, or half of an emoji, must spoil only its own record.
-        if isinstance(lenient := json.loads(body, parse_constant=str), list):
-            return [json.dumps(each).encode() for each in lenient]
-        whole = _WHOLE.decode(body := json.dumps(lenient).encode())
-    if isinstance(whole, list):
-        return whole
-    arrays = [array for key in _WRAPPERS if (array := bytes(whole.get(key, b""))).startswith(b"[")]
-    return _elements(arrays[0]) if arrays else [body]
-
-
-def _is_object(line: bytes) -> bool:
-    try:
-        return isinstance(_WHOLE.decode(line), dict)
-    except (ValueError, RecursionError):
-        return False
 
 
 def flags_of(source: str | None, settings: Settings) -> Flags:

@@ -7,13 +7,14 @@ import pytest
 import shapely
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from making import EAST_OF_F, F, P, event, read, unpack
+from making import EAST_OF_F, NOON, F, P, event, read, unpack
 from sourcing import encoded, lake_with, landed, validated
 
 from acrelake.bronze import feeds
 from acrelake.bronze.feeds import BATCH_SUFFIX, MESSAGES, Batch, Destination, Feed, packed
 from acrelake.pipelines.batches import land_batches
 from acrelake.pipelines.positions import save, saved
+from acrelake.silver.requests import Request
 
 TOPIC = "experiment/data_ingest/v1/barley-n/multispeq/2.0/msq-0417"
 SAMPLE = {"topic": TOPIC, "timestamp": "2025-05-14T08:12:40+02:00", "sample": [{"phi2": 0.61}]}
@@ -144,3 +145,26 @@ def test_a_layers_features_keep_the_order_of_their_messages(tmp_path):
     assert features["=:capacity_mw"].to_list() == [1, 2, 3, 4]
     assert features["west"].to_list() == pytest.approx([P[0]] * 4)
     assert found.held["record"].to_list() == [3, 5]
+
+
+@pytest.mark.parametrize(
+    ("body", "records"),
+    [
+        (event(1, events=[]), [event(1, events=[])]),
+        (event(1, records=[1, 2]), [event(1, records=[1, 2])]),
+        ({"EventAt": "now", "data": []}, [{"EventAt": "now", "data": []}]),
+        ({"member": [], "data": [event(1), event(2)]}, [event(1), event(2)]),
+        ({"events": [event(1)], "records": [event(2)]}, [{"events": [event(1)], "records": [event(2)]}]),
+        ({"events": [], "sent": "now"}, []),
+    ],
+)
+def test_no_record_is_lost_for_an_array_named_like_a_wrapper(read_batch, body, records):
+    request = Request("telemetry", "cab", None, NOON, json.dumps(body, indent=1).encode())
+    assert [json.loads(line) for line in request.lines.text.splitlines()] == records
+    found = read_batch([body])
+    assert found.sound("telemetry").height + found.held.height == len(records)
+
+
+def test_a_flat_feature_may_have_a_column_named_like_a_wrapper(read_batch):
+    flat = {"asset_id": "a", "capacity_mw": 2, "longitude": P[0], "latitude": P[1], "items": []}
+    assert read_batch([flat], kind="energy_assets").sound("feature")["feature_id"].to_list() == ["a"]

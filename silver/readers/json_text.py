@@ -13,9 +13,17 @@ from numpy.typing import NDArray
 
 from ..records import Document, Held, UnreadableError
 
+top_level = msgspec.json.Decoder(list[msgspec.Raw] | dict[str, msgspec.Raw]).decode
+"""An array's elements or an object's members, each still as its text."""
+
 
 def text_of(raw: bytes) -> str:
     return raw.decode(json.detect_encoding(raw), errors="replace")
+
+
+def one_to_a_line(records: Sequence[Any]) -> bytes:
+    """JSON holds a line break only as white space, and never holds a bare NUL."""
+    return b"\0".join(records).replace(b"\n", b" ").replace(b"\0", b"\n")
 
 
 def is_lines(head: bytes) -> bool:
@@ -92,7 +100,7 @@ def objects(
 def _elements_as_lines(text: str, keys: Collection[str]) -> str:
     """An array's elements; or an object's one array of objects, as in `{"events": [...]}`; or the object itself."""
     try:
-        top = msgspec.json.decode(text, type=list[msgspec.Raw] | dict[str, msgspec.Raw])
+        top = top_level(text)
     except (msgspec.DecodeError, RecursionError) as error:
         raise UnreadableError(f"it is neither JSON Lines nor whole JSON ({error})", "INVALID_JSON") from None
     if isinstance(top, dict):
@@ -101,5 +109,4 @@ def _elements_as_lines(text: str, keys: Collection[str]) -> str:
         ]
         wraps = len(arrays) == 1 and len(top.keys() & set(keys)) < 3
         return _elements_as_lines(arrays[0].decode(), keys) if wraps else text.replace("\n", " ")
-    # JSON holds a line break only as white space, and never holds a bare NUL.
-    return b"\0".join(top).replace(b"\n", b" ").replace(b"\0", b"\n").decode()
+    return one_to_a_line(top).decode()

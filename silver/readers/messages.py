@@ -10,17 +10,16 @@ import polars as pl
 
 from ...bronze.feeds import BATCH_SUFFIX
 from ..records import Document, Finding, Held, Note, Reader, UnreadableError
-from .json_text import text_of
+from .json_bodies import WRAPPERS, wrapped
+from .json_text import text_of, top_level
 
 KIND = "message"
 
 Object = dict[str, msgspec.Raw]
 ReaderFor = Callable[[str, bytes, str | None], Reader | None]
 
-_JSON = msgspec.json.Decoder(Object | list[msgspec.Raw])
 _OBJECT = msgspec.json.Decoder(Object)
 _NOT_JSON = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
-_WRAPPERS = {"events", "member", "records", "messages", "items", "data"}
 _EXPERIMENT_TOPIC = "experiment/data_ingest/"
 _NAME = "message.json"
 _ON_ONE_LINE = bytes.maketrans(b"\r\n", b"  ")  # JSON holds a line break only as white space.
@@ -46,7 +45,7 @@ def read(batch: Document, reader_for: ReaderFor) -> Iterator[Finding]:
     held, empty = [], 0
     for topic, partition, position, body in messages.iter_rows():
         empty += not body or body.isspace()
-        for line, members in _features(_objects(body or b"")) if batch.contract else _objects(body or b""):
+        for line, members in (_features if batch.contract else _objects)(body or b""):
             record, reader = next(numbers), None
             if members is not None:
                 if topic.lstrip("/").startswith(_EXPERIMENT_TOPIC):  # The broker vouches for it, unlike for the body.
@@ -80,26 +79,24 @@ def _taking(line: bytes, reader: Reader | None) -> Reader | None:
     return reader if reader and (reader.recognises(_NAME, line) or reader.takes_parts(line + b"\n")) else None
 
 
-def _objects(body: bytes) -> Iterator[tuple[bytes, Object | None]]:
+def _objects(body: bytes, wrappers: frozenset[str] = WRAPPERS) -> Iterator[tuple[bytes, Object | None]]:
     """Each record of a message as one line, with its members unless it is no JSON object."""
     try:
-        top = _JSON.decode(body)
+        top = top_level(body)
     except _NOT_JSON:
-        yield from _untidy(body)
+        yield from _untidy(body, wrappers)
         return
-    if isinstance(top, dict):
-        arrays = [bytes(top[key]) for key in _WRAPPERS.intersection(top) if bytes(top[key]).startswith(b"[")]
-        if len(arrays) != 1 or not {"event_at", "sample", "statistics"}.isdisjoint(top):
-            yield body.translate(_ON_ONE_LINE), top
-            return
-        yield from _objects(arrays[0])
-    else:
+    if isinstance(top, list):
         yield from (_alone(bytes(element)) for element in top)
+    elif array := wrapped(top, wrappers):
+        yield from _objects(array)
+    else:
+        yield body.translate(_ON_ONE_LINE), top
 
 
-def _features(objects: Iterator[tuple[bytes, Object | None]]) -> Iterator[tuple[bytes, Object | None]]:
+def _features(body: bytes) -> Iterator[tuple[bytes, Object | None]]:
     """A collection as its features, each with the collection's CRS, so that all are numbered in the order sent."""
-    for line, members in objects:
+    for line, members in _objects(body, frozenset()):  # A flat feature's columns may have any name.
         if not members or not bytes(members.get("features", b"")).startswith(b"["):
             yield line, members
             continue
@@ -109,10 +106,10 @@ def _features(objects: Iterator[tuple[bytes, Object | None]]) -> Iterator[tuple[
             yield text, feature
 
 
-def _untidy(body: bytes) -> Iterator[tuple[bytes, Object | None]]:
+def _untidy(body: bytes, wrappers: frozenset[str]) -> Iterator[tuple[bytes, Object | None]]:
     """JSON in another encoding, JSON Lines, or rubbish, which is one record however many line breaks it holds."""
     if (text := text_of(body).encode()) != body:
-        yield from _objects(text) if text.lstrip().startswith((b"{", b"[")) else [(body, None)]
+        yield from _objects(text, wrappers) if text.lstrip().startswith((b"{", b"[")) else [(body, None)]
     elif lines := [_alone(line) for line in body.splitlines() if line.strip()]:
         sound = any(members is not None and line.startswith(b"{") for line, members in lines)
         yield from lines if sound else [(body, None)]
