@@ -1,5 +1,6 @@
 """What readers are given and what they give back. Nothing here, or in a reader, knows Spark."""
 
+import errno
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date, datetime
@@ -13,6 +14,9 @@ from ..conf.settings import Settings
 from .rules import Contract
 
 HEAD_BYTES = 1 << 16
+CHOKES = (Exception, pl.exceptions.PanicException)
+"""All that a reader may raise over what it is given."""
+_OF_THE_MACHINE = (errno.ENOSPC, errno.EDQUOT, errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.EROFS, errno.EIO)
 
 
 @dataclass(frozen=True)
@@ -101,6 +105,13 @@ class UnreadableError(Exception):
     def __init__(self, detail: str, code: str = "DAMAGED_FILE") -> None:
         super().__init__(detail)
         self.code = code
+
+
+def is_the_machines(fault: BaseException) -> bool:
+    """Such a fault says nothing of the content, so none is held for it. Some readers need a scratch folder."""
+    return (
+        fault.errno in _OF_THE_MACHINE if isinstance(fault, OSError) else isinstance(fault, MemoryError | ImportError)
+    )
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,18 @@ from ..conf.flags import Flags
 from ..conf.settings import Settings
 from .readers import contract_for, feature_json, icar, icar_remarks, json_telemetry
 from .readers.json_bodies import Lines, as_lines
-from .records import HEAD_BYTES, Context, Document, Held, Kind, Reader, Records, UnreadableError
+from .records import (
+    CHOKES,
+    HEAD_BYTES,
+    Context,
+    Document,
+    Held,
+    Kind,
+    Reader,
+    Records,
+    UnreadableError,
+    is_the_machines,
+)
 from .times import UTC_TIME
 
 
@@ -119,9 +130,9 @@ def _isolating(
     """A request that a reader chokes on is held, and spoils no other."""
     try:
         return list(check(numbered, context, kind))
-    except (MemoryError, ImportError):
-        raise
-    except (Exception, pl.exceptions.PanicException) as error:
+    except CHOKES as error:
+        if is_the_machines(error):
+            raise
         items = list(numbered.items())
         if half := len(items) // 2:
             halves = dict(items[:half]), dict(items[half:])

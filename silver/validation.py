@@ -1,6 +1,5 @@
 """One document to its rows of `silver.validated`: read, checked and packed, with every record accounted for."""
 
-import errno
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -14,7 +13,7 @@ from .layers.checking import FEATURE
 from .measurements import MEASUREMENT
 from .outlines import BOUNDARY
 from .readers import references
-from .records import Context, Document, Finding, Held, Kind, Note, Records, UnreadableError
+from .records import CHOKES, Context, Document, Finding, Held, Kind, Note, Records, UnreadableError, is_the_machines
 from .remarks.checking import REMARK
 from .requests import check_requests, unpacked
 from .tables import VALIDATED
@@ -29,8 +28,6 @@ KINDS: dict[str, Kind] = {
     "remark": REMARK,
     **references.KINDS,
 }
-_OF_THE_MACHINE = (errno.ENOSPC, errno.EDQUOT, errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.EROFS, errno.EIO)
-"""Some readers need a scratch folder. That it is full says nothing of the file."""
 
 
 @dataclass(frozen=True)
@@ -71,10 +68,8 @@ def validate(document: Document, origin: Origin, context: Context) -> Iterator[p
                 yield rows
         if silent:
             yield from rows_of(Note(f"{document.name} holds no records"), origin, context)
-    except (MemoryError, ImportError):
-        raise
-    except (Exception, pl.exceptions.PanicException) as error:
-        if isinstance(error, OSError) and error.errno in _OF_THE_MACHINE:
+    except CHOKES as error:
+        if is_the_machines(error):
             raise
         known = isinstance(error, UnreadableError)
         cause = f"{type(error).__name__}: {' '.join(str(error).split())[:300]}"

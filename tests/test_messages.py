@@ -1,5 +1,6 @@
 """A stream's messages as Silver reads them, and as they are kept."""
 
+import errno
 import json
 
 import polars as pl
@@ -14,6 +15,7 @@ from acrelake.bronze import feeds
 from acrelake.bronze.feeds import BATCH_SUFFIX, MESSAGES, Batch, Destination, Feed, packed
 from acrelake.pipelines.batches import land_batches
 from acrelake.pipelines.positions import save, saved
+from acrelake.silver.readers import json_text
 from acrelake.silver.requests import Request
 
 TOPIC = "experiment/data_ingest/v1/barley-n/multispeq/2.0/msq-0417"
@@ -168,3 +170,12 @@ def test_no_record_is_lost_for_an_array_named_like_a_wrapper(read_batch, body, r
 def test_a_flat_feature_may_have_a_column_named_like_a_wrapper(read_batch):
     flat = {"asset_id": "a", "capacity_mw": 2, "longitude": P[0], "latitude": P[1], "items": []}
     assert read_batch([flat], kind="energy_assets").sound("feature")["feature_id"].to_list() == ["a"]
+
+
+def test_no_message_is_held_for_a_full_disk(read_batch, monkeypatch):
+    def full(*given, **named):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(json_text, "objects", full)
+    with pytest.raises(OSError, match="No space"):
+        read_batch([event(0)])

@@ -9,7 +9,7 @@ import msgspec
 import polars as pl
 
 from ...bronze.feeds import BATCH_SUFFIX
-from ..records import Document, Finding, Held, Note, Reader, UnreadableError
+from ..records import CHOKES, Document, Finding, Held, Note, Reader, UnreadableError, is_the_machines
 from .json_bodies import WRAPPERS, wrapped
 from .json_text import text_of, top_level
 
@@ -129,9 +129,9 @@ def _read(
     try:
         found = reader.read(replace(batch, files={_NAME: b"\n".join(lines)}, start=head))
         findings = [_renumbered(each, records if head else spare) for each in found]
-    except (MemoryError, ImportError):
-        raise
-    except (Exception, pl.exceptions.PanicException) as error:
+    except CHOKES as error:
+        if is_the_machines(error):
+            raise
         if half := len(lines) // 2:
             yield from _read(reader, batch, head, lines[:half], records[:half], spare)
             yield from _read(reader, batch, head, lines[half:], records[half:], spare)
