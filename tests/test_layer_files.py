@@ -13,9 +13,10 @@ import yaml
 from layering import Checked, asset, context, feature, write_features
 from making import F, P, write_lines
 
-from acrelake import AcrelakeError
+from acrelake import AcrelakeError, Lake
+from acrelake.gateway.judging import Judge
 from acrelake.gold.tables import ACRE_M2
-from acrelake.silver.layers.batches import judge_features
+from acrelake.silver.herd.register import Register
 
 BOW_TIE = shapely.Polygon([(-93.65, 42), (-93.64, 42.01), (-93.64, 42), (-93.65, 42.01)])
 INCIDENT = {
@@ -187,11 +188,15 @@ def test_placemarks_in_a_kmz_are_features(tmp_path):
     assert Checked(tmp_path / "a.kmz").attributes == TYPED[:1]
 
 
-def test_a_body_is_judged_with_no_lake():
-    body = json.dumps([asset(), asset("B", -1), asset("C", 1), asset("C", 2), 5]).encode()
-    verdicts = judge_features(body, context())
-    assert verdicts["reasons"].to_list() == [None, ["VALUE_OUT_OF_RANGE"], *[["DUPLICATE_ID"]] * 2, ["INVALID_JSON"]]
-    assert judge_features(body, context(in_order=True))["content_hash"].count() == 3
+def test_the_gateway_judges_a_file_as_the_lake_will(tmp_path):
+    (file := tmp_path / "a.json").write_text(json.dumps([asset(), asset("B", -1), asset("C", 1), asset("C", 2), 5]))
+
+    def reasons(known):
+        judge = Judge(known.settings, Register.of(Lake(tmp_path / "lake").store))
+        return judge.file(file, file.name, known.flags, known.received_at)["reasons"].to_list()
+
+    assert reasons(context()) == [None, ["VALUE_OUT_OF_RANGE"], *[["DUPLICATE_ID"]] * 2, ["INVALID_JSON"]]
+    assert reasons(context(in_order=True)).count(None) == 3
 
 
 @pytest.mark.parametrize(
