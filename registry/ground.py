@@ -8,16 +8,16 @@ import shapely
 from numpy.typing import NDArray
 from shapely.geometry.base import BaseGeometry
 
-_AXIS_M = 6_378_137.0
-_ECCENTRICITY_SQUARED = 6.69437999014e-3
+AXIS_M = 6_378_137.0
+ECCENTRICITY_SQUARED = 6.69437999014e-3
 
 
 def metres_per_degree(latitude: Any) -> tuple[Any, Any]:
     """The length of a degree eastward and northward, at one latitude or at many."""
     angle = np.radians(latitude)
-    shrink = 1 - _ECCENTRICITY_SQUARED * np.sin(angle) ** 2
-    across = np.radians(_AXIS_M) / np.sqrt(shrink)
-    return across * np.cos(angle), across * (1 - _ECCENTRICITY_SQUARED) / shrink
+    shrink = 1 - ECCENTRICITY_SQUARED * np.sin(angle) ** 2
+    across = np.radians(AXIS_M) / np.sqrt(shrink)
+    return across * np.cos(angle), across * (1 - ECCENTRICITY_SQUARED) / shrink
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from ..herd.hashing import _mixed
+from ..mixing import mixed
 from .wkb import at_any_byte, buffers, spread
 
 Words = NDArray[np.uint64]
@@ -20,7 +20,7 @@ def content_hashes(columns: Iterable[tuple[str, pl.Series]], height: int) -> pl.
     state = np.zeros(height, np.uint64)
     for name, column in columns:
         if column.count():
-            named = _mixed(words(column) + words(pl.Series([name])))
+            named = mixed(words(column) + words(pl.Series([name])))
             state += named * column.is_not_null().to_numpy() if column.has_nulls() else named
     return pl.Series("content_hash", state.view(np.int64))
 
@@ -46,4 +46,4 @@ def _of_bytes(column: pl.Series) -> Words:
     eights[ends - 1] &= _LOW_BYTES[lengths % 8]
     places -= np.repeat(offsets[:-1], sizes)
     eights += places.view(np.uint64) * _STRIDE
-    return _mixed(np.add.reduceat(_mixed(eights), ends - sizes) + lengths.view(np.uint64))
+    return mixed(np.add.reduceat(mixed(eights), ends - sizes) + lengths.view(np.uint64))

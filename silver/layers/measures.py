@@ -3,12 +3,12 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from ...registry.ground import _AXIS_M, _ECCENTRICITY_SQUARED
+from ...registry.ground import AXIS_M, ECCENTRICITY_SQUARED
 from .wkb import LINE, POINT, POLYGON, Shapes
 
 # The area between the equator and a parallel, as a series in the square of the latitude's sine.
-_BAND = [(power + 1) / (2 * power + 1) * _ECCENTRICITY_SQUARED**power for power in reversed(range(5))]
-_SPHERE_RADIUS_SQUARED = _AXIS_M**2 * (1 - _ECCENTRICITY_SQUARED) * sum(_BAND)
+_BAND = [(power + 1) / (2 * power + 1) * ECCENTRICITY_SQUARED**power for power in reversed(range(5))]
+_SPHERE_RADIUS_SQUARED = AXIS_M**2 * (1 - ECCENTRICITY_SQUARED) * sum(_BAND)
 _ROUNDING = 1e-9
 _SHORT = 1e-4
 

@@ -13,8 +13,8 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 POINT, LINE, POLYGON, COLLECTION = 1, 2, 3, 7
-OPEN, SHELL, HOLE = 0, 1, -1
-"""What a run of vertices is."""
+SHELL, HOLE = 1, -1
+"""What a run of vertices is; 0 for a line or a point."""
 
 Numbers = NDArray[np.int64]
 Bytes = NDArray[np.uint8]

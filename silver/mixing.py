@@ -1,0 +1,12 @@
+"""The fixed arithmetic under stored content hashes. Changing it would make every known record new."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+def mixed(state: NDArray[np.uint64]) -> NDArray[np.uint64]:
+    """One step of SplitMix64."""
+    state = state + np.uint64(0x9E3779B97F4A7C15)
+    state = (state ^ (state >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    state = (state ^ (state >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return state ^ (state >> np.uint64(31))
