@@ -13,6 +13,7 @@ from filelock import FileLock
 from platformdirs import user_state_path
 from pydantic import model_validator
 
+from .durable import make_folder, replacing
 from .errors import AcrelakeError
 from .models import Strict
 
@@ -73,13 +74,8 @@ class Secret(Strict):
             with self._secret_scopes("write") as scopes:
                 scopes.put_secret(self.scope, self.key, string_value=guarded(value))
             return
-        draft = self._rotated().with_suffix(".draft")
-        draft.touch(0o600)
-        with draft.open("w") as file:
-            file.write(guarded(value))
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(self._rotated())
+        with replacing(self._rotated()) as file:
+            file.write(guarded(value).encode())
 
     def rotating(self) -> FileLock:
         """Held from `newest` to `rotate`, since of two processes that spend one token, one is left with a dead one."""
@@ -88,7 +84,7 @@ class Secret(Strict):
     def _rotated(self) -> Path:
         """Named for the variable's value, so that a new one there starts afresh."""
         folder = Path(os.environ.get("ACRELAKE_STATE") or user_state_path("acrelake")) / "tokens"
-        folder.mkdir(0o700, parents=True, exist_ok=True)
+        make_folder(folder, 0o700)
         first = self.reveal() if self.env else f"{self.scope}/{self.key}"
         return folder / hashlib.sha256(first.encode()).hexdigest()[:32]
 

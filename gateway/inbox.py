@@ -12,8 +12,8 @@ from datetime import datetime
 from pathlib import Path
 
 from ..bronze.landing import PART_BYTES
+from ..conf.durable import make_folder, sync_folder
 from ..conf.flags import Flags
-from .home import make_folder, sync_folder
 
 DATABASE = "inbox.sqlite"
 _SCHEMA = """

@@ -18,13 +18,14 @@ import polars as pl
 from fastapi import HTTPException
 from filelock import FileLock, Timeout
 
+from ..conf.durable import make_folder
 from ..conf.errors import AcrelakeError
 from ..conf.flags import Flags
 from ..conf.settings import Settings
 from ..pipelines.lake import Lake
 from ..silver.requests import PER_REQUEST, Request, unpacked
 from ..storage.delta_lake import SETTINGS
-from .home import home_of, make_folder
+from .home import home_of
 from .inbox import Entry, Inbox
 from .memory import Memory
 

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .home import make_folder, replacing
+from ..conf.durable import make_folder, replacing
 
 Words = NDArray[np.uint64]
 """A row of keys, and under it a row for each word."""

@@ -13,8 +13,8 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from filelock import FileLock
 from pydantic import BaseModel, Field, ValidationError
 
+from ..conf.durable import make_folder, replacing
 from ..conf.errors import AcrelakeError
-from .home import make_folder, replacing
 from .scopes import EVERYWHERE, SCOPES
 
 AUDIENCE = "acrelake"

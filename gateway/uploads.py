@@ -8,6 +8,7 @@ from fastapi import APIRouter, HTTPException, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from pydantic import Field
 
+from ..conf.durable import flushed, replacing
 from ..conf.errors import AcrelakeError
 from ..conf.flags import Flags
 from ..conf.models import Strict
@@ -16,7 +17,6 @@ from ..pipelines.delivery import checked_flags
 from ..silver.herd.register import Register
 from .auth import check_location, needs
 from .bodies import blocks_of
-from .home import flushed, replacing
 from .inbox import Entry
 from .intake import Intake, unavailable
 from .judging import Judge
