@@ -9,7 +9,7 @@ from typing import Any
 import polars as pl
 
 from ..conf.errors import AcrelakeError
-from ..conf.secrets import needs
+from ..conf.extras import needs
 from ..conf.sources import Kinesis
 from ..storage.session import Session, on_databricks
 from .feeds import BATCH_BYTES, MESSAGES, Batch, Destination, Feed, Position

@@ -10,7 +10,7 @@ from typing import Any
 import polars as pl
 
 from ..conf.errors import AcrelakeError
-from ..conf.secrets import needs
+from ..conf.extras import needs
 from ..conf.sources import Mqtt
 from .feeds import BATCH_BYTES, MESSAGES, Batch, Destination, Feed, Position
 

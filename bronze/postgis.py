@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ..conf.errors import AcrelakeError
-from ..conf.secrets import needs
+from ..conf.extras import needs
 from ..conf.sources import Postgis
 from .feeds import Batch, Destination, Extract, Feed, Position
 

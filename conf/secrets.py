@@ -5,7 +5,6 @@ import os
 from base64 import b64decode
 from collections.abc import Iterator
 from contextlib import contextmanager
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -15,17 +14,10 @@ from pydantic import model_validator
 
 from .durable import make_folder, replacing
 from .errors import AcrelakeError
+from .extras import needs
 from .models import Strict
 
 _REVEALED: set[str] = set()
-
-
-def needs(module: str, extra: str) -> Any:
-    """A client library that only some users install."""
-    try:
-        return import_module(module)
-    except ImportError:
-        raise AcrelakeError(f"This needs {module}: install Acrelake with its `{extra}` extra.") from None
 
 
 def guarded(secret: str) -> str:

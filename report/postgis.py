@@ -9,6 +9,7 @@ from urllib.parse import parse_qsl, quote, urlencode
 import polars as pl
 
 from ..conf.errors import AcrelakeError
+from ..conf.extras import needs
 from .exports import with_geometry
 from .plain import as_plain
 
@@ -36,12 +37,7 @@ def is_address(target: str) -> bool:
 
 def publish(batches: Iterable[pl.DataFrame], url: str, usual_name: str | None) -> tuple[str, int]:
     """Where the rows went, without any secret, and how many. The URL is libpq's, with `table=[SCHEMA.]NAME`."""
-    try:
-        import psycopg
-        import psycopg.conninfo
-    except ImportError:
-        raise AcrelakeError("This needs psycopg: install Acrelake with its `postgis` extra.") from None
-
+    psycopg = needs("psycopg", "postgis")
     address, _, query = url.rpartition("?") if "?" in url.rpartition("@")[2] else (url, "", "")
     options = dict(parse_qsl(query))
     name = options.pop("table", usual_name)

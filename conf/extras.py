@@ -1,0 +1,14 @@
+"""Libraries that come with one of the package's extras."""
+
+from importlib import import_module
+from typing import Any
+
+from .errors import AcrelakeError
+
+
+def needs(module: str, extra: str) -> Any:
+    """A client library that only some users install."""
+    try:
+        return import_module(module)
+    except ImportError:
+        raise AcrelakeError(f"This needs {module}: install Acrelake with its `{extra}` extra.") from None
