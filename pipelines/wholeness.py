@@ -3,7 +3,6 @@
 import codecs
 import gzip
 import re
-import struct
 import zipfile
 import zlib
 from collections.abc import Sequence
@@ -46,11 +45,10 @@ def _is_cut_short(path: Path, size: int, age_s: float) -> bool:
         stream.seek(max(0, size - _EDGE_BYTES))
         tail = stream.read()
     suffix, opening = path.suffix.lower(), head.lstrip(b"\xef\xbb\xbf \t\r\n")[:1]
-    if suffix in (".shp", ".shx"):
-        return size < max(100, 2 * int.from_bytes(head[24:28], "big"))
-    if suffix == ".dbf":
-        records, header, record = struct.unpack_from("<IHH", head.ljust(32, b"\xff"), 4)
-        return size < header + records * record
+    if suffix in (".shp", ".shx", ".dbf"):
+        from ..silver.readers.wholeness import stated_size
+
+        return size < stated_size(suffix.replace(".shx", ".shp"), head)  # An index has its file's header.
     if head.startswith(b"PK"):
         return not zipfile.is_zipfile(path)
     if head.startswith(b"\x1f\x8b"):

@@ -11,18 +11,22 @@ from ..records import Document, UnreadableError
 _AFTER_THE_END = expat.errors.codes[expat.errors.XML_ERROR_JUNK_AFTER_DOC_ELEMENT]
 
 
+def stated_size(suffix: str, head: bytes) -> int:
+    """The files of a shapefile or a FileGDB say how long they are. 0 for any other."""
+    if suffix == ".shp":
+        return max(100, 2 * int.from_bytes(head[24:28]))
+    if suffix == ".gdbtable":
+        return max(40, int.from_bytes(head[24:32], "little"))
+    if suffix == ".dbf":
+        rows, header, row = struct.unpack("<IHH", head[4:12].ljust(8, b"\0"))
+        return max(32, header + rows * row)
+    return 0
+
+
 def refuse_cut_short(document: Document) -> None:
-    """The files of a shapefile or a FileGDB say how long they are."""
     for name, body in document.files.items():
-        stated, path = 0, PurePosixPath(name)
-        if path.suffix.lower() == ".shp":
-            stated = max(100, 2 * int.from_bytes(body[24:28]))
-        elif path.suffix.lower() == ".gdbtable":
-            stated = max(40, int.from_bytes(body[24:32], "little"))
-        elif path.suffix.lower() == ".dbf":
-            rows, header, row = struct.unpack("<IHH", body[4:12].ljust(8, b"\0"))
-            stated = max(32, header + rows * row)
-        if len(body) < stated:
+        path = PurePosixPath(name)
+        if len(body) < (stated := stated_size(path.suffix.lower(), body)):
             raise UnreadableError(f"{path.name} is cut short or damaged: it has {len(body):,} of {stated:,} bytes")
 
 
