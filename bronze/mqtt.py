@@ -148,7 +148,5 @@ class MqttFeed(Feed):
 
 
 def connect(settings: Mqtt, to: Destination) -> Feed:
-    own = hashlib.sha256(f"{to.store.location} {to.source}".encode()).hexdigest()[
-        :15
-    ]  # Any broker takes 23 characters.
-    return MqttFeed(settings, settings.client_id or f"acrelake{own}")
+    own = hashlib.sha256(f"{to.store.location} {to.source}".encode()).hexdigest()
+    return MqttFeed(settings, settings.client_id or f"acrelake{own[:15]}")  # Any broker takes 23 characters.

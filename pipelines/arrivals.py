@@ -121,7 +121,7 @@ class LandingFolder:
                 shipments = self._shipments(fetched, Path(scratch))
             except (AcrelakeError, PermissionError) as error:
                 shipments, refusal = [], str(error)
-            delivery = deliver_each(self._lake.store, shipments, lambda: None) if shipments else None
+            delivery = deliver_each(self._lake.store, shipments) if shipments else None
         if refusal and len(batch) > 1:
             yield from self._land(batch[: len(batch) // 2], noted)
             yield from self._land(batch[len(batch) // 2 :], noted)

@@ -38,7 +38,7 @@ def land_batches(feed: Feed, to: Destination) -> Iterator[tuple[int, Delivery]]:
                 shipments, news = _shipments(batch, messages, Flags(source=source), to.kind, Path(name)), {}
                 if shipments:
                     news = {"entry": audit.last_entry(store)}
-                    delivery = deliver_each(store, shipments, lambda: None)
+                    delivery = deliver_each(store, shipments)
                 save(store, source, position=(position := dict(batch.position)), **news)
             if delivery:
                 yield messages.height, delivery

@@ -89,7 +89,7 @@ def deliver(
         return deliver_each(store, [Shipment(files, flags.model_copy(update={"where": None}))], on_new)
 
 
-def deliver_each(store: Store, shipments: Sequence[Shipment], on_new: Callable[[], object]) -> Delivery:
+def deliver_each(store: Store, shipments: Sequence[Shipment], on_new: Callable[[], object] = lambda: None) -> Delivery:
     """One delivery, in which the documents keep the order of their shipments."""
     with store.writing():
         now, entry = datetime.now(UTC), audit.last_entry(store) + 1
