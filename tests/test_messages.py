@@ -169,7 +169,8 @@ def test_no_record_is_lost_for_an_array_named_like_a_wrapper(read_batch, body, r
 
 def test_a_flat_feature_may_have_a_column_named_like_a_wrapper(read_batch):
     flat = {"asset_id": "a", "capacity_mw": 2, "longitude": P[0], "latitude": P[1], "items": []}
-    assert read_batch([flat], kind="energy_assets").sound("feature")["feature_id"].to_list() == ["a"]
+    pieces = read_batch([flat], kind="energy_assets").validated.filter(state="sound")
+    assert unpack(pieces["body"])["feature_id"].to_list() == ["a"]
 
 
 def test_no_message_is_held_for_a_full_disk(read_batch, monkeypatch):
