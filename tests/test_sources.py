@@ -86,9 +86,9 @@ def test_a_source_that_fails_holds_up_no_other_and_status_tells_of_each(tmp_path
     assert c.startswith("Source c (folder) last brought data at 2")
 
 
-def test_a_lakes_own_inboxes_are_drained_too(tmp_path, drop, monkeypatch):
+def test_the_gateways_inbox_is_drained_first(tmp_path, drop, monkeypatch):
     file = write_lines(drop / "a.jsonl", [event()])
-    monkeypatch.setitem(draining.OWN_DRAINS, "inbox", lambda lake: [lake.ingest(file, refresh=False)])
+    monkeypatch.setattr(draining, "drain_gateway", lambda lake: [lake.ingest(file, refresh=False)])
     assert drain(lake_with(tmp_path / "lake", a=watching(drop)))[0] == "landed 1 document"
 
 
