@@ -5,7 +5,6 @@ import os
 from base64 import b64decode
 from collections.abc import Iterator
 from contextlib import contextmanager
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -13,18 +12,12 @@ from filelock import FileLock
 from platformdirs import user_state_path
 from pydantic import model_validator
 
+from .durable import make_folder, replacing
 from .errors import AcrelakeError
+from .extras import needs
 from .models import Strict
 
 _REVEALED: set[str] = set()
-
-
-def needs(module: str, extra: str) -> Any:
-    """A client library that only some users install."""
-    try:
-        return import_module(module)
-    except ImportError:
-        raise AcrelakeError(f"This needs {module}: install Acrelake with its `{extra}` extra.") from None
 
 
 def guarded(secret: str) -> str:
@@ -73,13 +66,8 @@ class Secret(Strict):
             with self._secret_scopes("write") as scopes:
                 scopes.put_secret(self.scope, self.key, string_value=guarded(value))
             return
-        draft = self._rotated().with_suffix(".draft")
-        draft.touch(0o600)
-        with draft.open("w") as file:
-            file.write(guarded(value))
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(self._rotated())
+        with replacing(self._rotated()) as file:
+            file.write(guarded(value).encode())
 
     def rotating(self) -> FileLock:
         """Held from `newest` to `rotate`, since of two processes that spend one token, one is left with a dead one."""
@@ -88,7 +76,7 @@ class Secret(Strict):
     def _rotated(self) -> Path:
         """Named for the variable's value, so that a new one there starts afresh."""
         folder = Path(os.environ.get("ACRELAKE_STATE") or user_state_path("acrelake")) / "tokens"
-        folder.mkdir(0o700, parents=True, exist_ok=True)
+        make_folder(folder, 0o700)
         first = self.reveal() if self.env else f"{self.scope}/{self.key}"
         return folder / hashlib.sha256(first.encode()).hexdigest()[:32]
 
