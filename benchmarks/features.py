@@ -12,42 +12,17 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
-from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
 
 import geopandas
 import numpy as np
 import polars as pl
-import psutil
 import shapely
-from timing import ACRELAKE
+from timing import ACRELAKE, cost
 
 STOCK = Path(__file__).with_name("features_stock.py")
 PER_FILE, UPDATE = 250_000, 10_000
 VOLTAGES = [69, 115, 138, 161, 230, 345, 500, 765, np.nan]
-
-
-class Cost(NamedTuple):
-    seconds: float
-    peak_gb: float
-
-
-def run(*command: str | Path) -> Cost:
-    """Memory is the proportional set size of the process and all its children, so shared pages count once."""
-    started, peak = time.perf_counter(), 0
-    with tempfile.TemporaryFile() as errors:
-        process = psutil.Popen(command, stdout=subprocess.DEVNULL, stderr=errors)
-        while process.poll() is None:
-            with suppress(psutil.Error):
-                peak = max(peak, sum(each.memory_full_info().pss for each in [process, *process.children(True)]))
-            with suppress(psutil.TimeoutExpired):
-                process.wait(0.5)
-        if process.returncode:
-            errors.seek(0)
-            raise SystemExit(f"{' '.join(map(str, command))} failed:\n{errors.read().decode()[-3000:]}")
-    return Cost(time.perf_counter() - started, peak / 1e9)
 
 
 def outlines(centres: np.ndarray, random: np.random.Generator) -> np.ndarray:
@@ -105,8 +80,8 @@ def answers(ours: Path, stock: Path) -> tuple[list[float], list[float]]:
 
 
 def compare(name: str, data: Path, lakes: Path) -> None:
-    mine = run(ACRELAKE, "ingest", "--lake", lakes / "acrelake", "--as", "energy_assets", data)
-    theirs = run(sys.executable, STOCK, lakes / "stock", data)
+    mine = cost(ACRELAKE, "ingest", "--lake", lakes / "acrelake", "--as", "energy_assets", data)
+    theirs = cost(sys.executable, STOCK, lakes / "stock", data)
     costs = " | ".join(f"{each.seconds:.1f} s, {each.peak_gb:.1f} GB" for each in (mine, theirs))
     print(f"| {name} | {costs} | {theirs.seconds / mine.seconds:.2f}x |", flush=True)
     ours, stock = answers(lakes / "acrelake", lakes / "stock")
@@ -119,7 +94,7 @@ def main(features: int, shape: str, seed: int, folder: Path) -> None:
         for part, first in enumerate(range(0, count, PER_FILE)):
             write(folder / name, part, simulate(first, min(PER_FILE, count - first), shape, seed))
     write(folder / "update", 0, simulate(features - UPDATE // 2, UPDATE, shape, seed + 1))
-    run(ACRELAKE, "ingest", "--lake", folder / "warm-up", "--as", "energy_assets", folder / "update")
+    cost(ACRELAKE, "ingest", "--lake", folder / "warm-up", "--as", "energy_assets", folder / "update")
 
     print(f"{shape.capitalize()}s, on {os.cpu_count()} cores\n")
     print("| Whole process | Acrelake | GeoPandas and pandera | Ratio |\n|---|---|---|---|")

@@ -116,7 +116,8 @@ def _records_in(body: bytes) -> list[str]:
     lines = [line for line in text.replace("\r", "\n").split("\n") if line.strip(" \t\0")]
     with suppress(ValueError, RecursionError):
         whole = json.loads(text)
-        whole = whole.get("member", whole.get("events", whole)) if isinstance(whole, dict) else whole
+        if isinstance(whole, dict) and len(wrappers := whole.keys() & {"member", "events"}) == 1:
+            whole = whole[wrappers.pop()]
         lines = [json.dumps(each) for each in (whole if isinstance(whole, list) else [whole])]
     for line in lines[:10]:
         with suppress(ValueError, RecursionError):
