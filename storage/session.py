@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-_JOBS_WORTH_ARCHIVING = 20  # About one ingest through to Gold; fewer leave most classes unloaded.
+_JOBS_WORTH_ARCHIVING = 6  # About one ingest through to Gold; fewer leave most classes unloaded.
 
 LOCAL = {
     "spark.app.name": "acrelake",

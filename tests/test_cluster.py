@@ -137,9 +137,8 @@ def test_the_tables_open_in_delta_rs_and_polars_as_they_are(deployed, in_a_folde
 
 
 def test_the_views_triggers_and_dashboard_find_their_tables(deployed):
-    assert {f"silver.{name}" for name in deployed.views} == {
-        each.name for each in RELATIONS if isinstance(each, View) and each.name.startswith("silver.")
-    }
+    declared = {each.name for each in RELATIONS if isinstance(each, View) and each.name.startswith("silver.")}
+    assert {f"silver.{name}" for name in deployed.views} == declared | {"silver.incidents", "silver.energy_assets"}
     assert deployed.triggers == [True, True]
     for place in resolved("dev")["dashboards"]["overview"]["serialized_dashboard"]["pages"][0]["layout"]:
         query = place["widget"]["queries"][0]["query"]

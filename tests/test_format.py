@@ -6,7 +6,6 @@ import pytest
 from faults.scenario import run_here
 from making import event, write_lines
 from making_trials import write_experiment
-from test_stores import s3  # noqa: F401
 from typer.main import get_command
 
 from acrelake import AcrelakeError, Lake
@@ -65,7 +64,7 @@ def test_every_command_and_method_refuses_a_newer_folder(tmp_path, monkeypatch):
 
 
 @pytest.mark.slow
-def test_a_newer_bucket_is_refused(s3, tmp_path):  # noqa: F811
+def test_a_newer_bucket_is_refused(s3, tmp_path):
     stamped_newer(lake := Lake("s3://coop/newer"), tmp_path)
     before = s3.list_objects_v2(Bucket="coop", Prefix="newer")["Contents"]
     refuses_everything(lake, tmp_path)

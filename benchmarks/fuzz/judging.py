@@ -12,7 +12,8 @@ from acrelake.conf.settings import load_settings
 from acrelake.silver import contracts
 from acrelake.silver.records import Context, Document
 from acrelake.silver.tables import VALIDATED
-from acrelake.silver.validation import Origin, unpack, validate
+from acrelake.silver.validation import Origin, validate
+from acrelake.storage.packing import unpack
 
 from .damage import DAMAGE
 

@@ -15,7 +15,7 @@ FIELDS = (
     *("yield_kg_ha", "moisture_pct"),
 )
 _GRID = {"x": "x", "y": "y", "easting": "x", "northing": "y"}
-_NOT_TEXT: dict[str, pl.DataType] = {"event_seq": pl.Int64(), "working": pl.Boolean()} | dict.fromkeys(
+_NOT_TEXT = {"event_seq": pl.Int64(), "working": pl.Boolean()} | dict.fromkeys(
     ("latitude", "longitude", "x", "y", "application_rate", "width_m", "yield_kg_ha", "moisture_pct"), pl.Float64()
 )
 _BY_LETTERS = {folded(name): name for name in FIELDS} | _GRID
