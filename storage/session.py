@@ -40,7 +40,11 @@ LOCAL = {
     "spark.sql.codegen.cache.maxEntries": "1000",  # One refresh compiles more than the usual 100 classes.
     "spark.python.sql.dataFrameDebugging.enabled": "false",  # It walks the Python stack for every Column.
     "spark.executorEnv.POLARS_MAX_THREADS": "1",  # Spark already gives each core a task.
-    # glibc else hands each large array back to the kernel, and faults the next one in anew.
+    # The allocators else hand each large array back to the kernel, and fault the next one in anew, page by page.
+    "spark.executorEnv.POLARS_THP": "1",
+    "spark.executorEnv._RJEM_MALLOC_CONF": "dirty_decay_ms:5000",
+    "spark.executorEnv.MIMALLOC_PURGE_DELAY": "5000",
+    "spark.executorEnv.GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",
     "spark.executorEnv.MALLOC_MMAP_THRESHOLD_": str(32 << 20),
     "spark.executorEnv.MALLOC_TRIM_THRESHOLD_": str(128 << 20),
     "spark.hadoop.mapreduce.fileoutputcommitter.algorithm.version": "2",  # The Delta commit is what publishes a file.
@@ -135,7 +139,7 @@ def _launch(settings: SparkSettings, log_file: Path) -> SparkSession:
         "spark.driver.extraClassPath": classpath,
         "spark.executor.extraClassPath": classpath,
         "spark.driver.extraJavaOptions": f"{sharing} -Xlog:disable -XX:+UseParallelGC -XX:TieredStopAtLevel=1"
-        " -XX:ReservedCodeCacheSize=256m",
+        " -XX:ReservedCodeCacheSize=256m -XX:+IgnoreUnrecognizedVMOptions -XX:+UseTransparentHugePages",
         "spark.sql.shuffle.partitions": str(2 * (os.cpu_count() or 1)),
         "spark.sql.warehouse.dir": str(log_file.with_name("warehouse")),
     }
