@@ -8,8 +8,10 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from acrelake.bronze import landing
+from acrelake.pipelines import stage
 from acrelake.pipelines.simulator import simulate_farm
 from acrelake.registry import changes
+from acrelake.storage import delta_lake
 
 pytestmark = pytest.mark.slow
 
@@ -59,6 +61,9 @@ def test_areas_are_within_half_a_percent_of_the_truth(at_once, farm):
 def test_any_split_and_order_gives_the_same_silver_and_gold(at_once, farm, lake, tmp_path, monkeypatch, seed):
     dice = random.Random(seed)
     monkeypatch.setattr(landing, "PART_BYTES", 400_000)
+    if seed == 2:  # On the executors, as for a large farm.
+        monkeypatch.setattr(stage, "_FEW_RECORDS", 0)
+        monkeypatch.setattr(delta_lake, "FEW_BYTES", 0)
     lines = [line for path in (*farm.telemetry, *farm.late_uploads) for line in path.read_text().splitlines(True)]
     files = [[], [], []]
     for start in range(0, len(lines), run := dice.choice([7, 900])):
