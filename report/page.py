@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING, Any
 
@@ -46,10 +47,11 @@ def write_report(lake: Lake, target: str, season: int | None) -> None:
     outlines = store.rows(BOUNDARIES, columns=["zone_id", "revision", "geometry"])
     fields = lake.boundaries.list().join(outlines, on=["zone_id", "revision"])
     tolerance_m = 0.2 if fields.height <= 300 else 2
-    overlaps = ground.overlaps(store, season)
-    plots = {
-        "map": field_map(fields, ground.skips(store, season, tolerance_m), overlaps, _held(lake), shown, tolerance_m)
-    }
+    with ThreadPoolExecutor(1) as beside:  # GEOS and the query engine leave Python free meanwhile.
+        overlapping = beside.submit(ground.overlaps, store, season)
+        skips, held, status = ground.skips(store, season, tolerance_m), _held(lake), lake.status()
+    overlaps = overlapping.result()
+    plots = {"map": field_map(fields, skips, overlaps, held, shown, tolerance_m)}
     herd = _herd(lake, plots)
     script, divs = components(plots)
 
@@ -67,7 +69,7 @@ def write_report(lake: Lake, target: str, season: int | None) -> None:
         overlap_partial=overlaps.height < acreage["covered_m2"].count(),
         herd=herd,
         experiments=_experiments(lake),
-        status=lake.status(),
+        status=status,
         advice=ADVICE,
         colours=COLOURS,
         held_points=HELD_POINTS,

@@ -6,8 +6,6 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-import httpx
-
 from ...conf.errors import AcrelakeError
 from .messages import Message
 from .pacing import RULES
@@ -54,6 +52,8 @@ class Wire:
     """It follows no redirect, which would turn a POST into a GET."""
 
     def __init__(self, url: str) -> None:
+        import httpx  # It would add a tenth to the start of every other command.
+
         try:
             address = httpx.URL(url)
         except httpx.InvalidURL:
@@ -74,6 +74,8 @@ class Wire:
         return self._ask("POST", batch[0].route, content=body, headers=headers | {"Authorization": f"Bearer {token}"})
 
     def _ask(self, method: str, route: str, **request: Any) -> Answer:
+        import httpx
+
         try:
             response = self._client.request(method, route, **request)
         except httpx.RequestError as error:
