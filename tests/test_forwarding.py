@@ -5,7 +5,9 @@ import io
 import json
 import subprocess
 import sys
+import tarfile
 import threading
+import zipfile
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from itertools import pairwise
 
@@ -189,6 +191,15 @@ def test_each_record_finds_its_route_and_any_other_file_goes_whole(tmp_path):
     assert of_file(tmp_path / "b.json") == [each for block in of_lines(piped) for each in block]
     (tmp_path / "a b.json").write_text('{"type": "FeatureCollection"}')
     assert [each.is_batched for each in of_file(tmp_path / "a b.json")] == [False]
+
+
+def test_an_archive_that_is_not_compressed_goes_whole(tmp_path):
+    log = write_lines(tmp_path / "a.jsonl", EVENTS)
+    with zipfile.ZipFile(tmp_path / "a.zip", "w") as zipped, tarfile.open(tmp_path / "a.tar", "w") as tarred:
+        zipped.write(log, log.name)
+        tarred.add(log, log.name)
+    for name in ("a.zip", "a.tar"):
+        assert [each.route for each in of_file(tmp_path / name)] == [f"/files?name={name}"]
 
 
 def test_the_command_sends_a_file_longer_than_its_queue_and_says_what_is_left(server, tmp_path):

@@ -108,6 +108,8 @@ def of_file(path: Path, location: str | None = None) -> list[Message]:
 
 
 def _records_in(body: bytes) -> list[str]:
+    if body.startswith(b"PK\3\4") or body.startswith((b"ustar\0", b"ustar  \0"), 257):
+        return []  # A zip or a tar. If it is not compressed, its files' lines show through.
     encoding = json.detect_encoding(body)
     head = body[:_BLOCK_BYTES].decode(encoding, errors="replace")
     if not any(f'"{key}"' in head for key in _TOLD_BY):
