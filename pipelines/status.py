@@ -37,6 +37,11 @@ class Status:
     def stale(self) -> list[str]:
         return [each.target for each in self.targets if each.stale]
 
+    @property
+    def inbox_waits(self) -> bool:
+        """Whether the gateway has acknowledged anything that has not landed."""
+        return any(each.name == "gateway_backlog_minutes" and each.value > 0 for each in self.signals)
+
 
 def standings(store: Store, settings: Settings) -> list[Standing]:
     """Stages, then experiments. One that reads a stale table is stale too, until a refresh shows what changed."""

@@ -284,3 +284,10 @@ def test_saved_runs_keep_the_first_word_of_each_key(tmp_path_factory, batches):
         first = dict(reversed(batch)) | first
     found, words = SavedRuns(folder).find(np.arange(31, dtype=np.uint64), 1)
     assert dict(zip(np.flatnonzero(found).tolist(), words[0, found].tolist(), strict=True)) == first
+
+
+def test_status_does_not_call_a_lake_fresh_while_the_inbox_holds_data(gateway, cli):
+    assert not gateway.lake.status().inbox_waits
+    assert fates(gateway.client().post("/telemetry", json=[event(1)])) == ["accepted"]
+    said = cli("status", lake=gateway.lake).stdout
+    assert "The gateway holds data" in said and "Everything is fresh" not in said

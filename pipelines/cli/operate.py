@@ -57,7 +57,12 @@ def _print_status(found: Status) -> None:
         if each.stale:
             name = f"{each.target} (experiment {each.experiment_id})" if each.experiment_id else each.target
             say(f"{name} is stale: {'; '.join(each.reasons)}")
-    say("`acrelake refresh` runs them" if found.stale else "Everything is fresh")
+    if found.stale:
+        say("`acrelake refresh` runs them")
+    elif not found.inbox_waits:
+        say("Everything is fresh")
+    if found.inbox_waits:
+        say("The gateway holds data that is not in the lake yet; `acrelake refresh` moves it in")
     for source in found.sources:
         say(str(source))
     say("In quarantine:" if found.quarantine else "Nothing is in quarantine")
