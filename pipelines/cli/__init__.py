@@ -2,6 +2,7 @@
 
 import logging
 import sys
+from importlib.util import find_spec
 
 from ...conf.errors import AcrelakeError
 from . import forward
@@ -9,7 +10,8 @@ from .app import app
 
 log = logging.getLogger(__name__)
 
-if sys.argv[1:2] != ["forward"]:  # It runs where the lake's libraries are slow to load, or absent.
+# The forwarder runs where the lake's libraries are slow to load, or absent.
+if sys.argv[1:2] != ["forward"] and find_spec("deltalake"):
     from . import boundaries, experiment, gateway, herd, main_job, operate, quarantine, upkeep
 
     app.add_typer(main_job.commands)
