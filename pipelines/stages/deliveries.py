@@ -49,8 +49,9 @@ def build(work: Work) -> Iterator[Output]:
 
 
 def _sent(work: Work, documents: list[Reading], kinds: Collection[str]) -> list[Facts]:
-    """Boundaries with no source are any farm's, so they have no last delivery to drift from."""
+    """Boundaries with no source are any farm's, and dated ones redraw a few fields, so neither can drift."""
     sent = layers_in(work.store, [each.reading for each in documents]) if "feature" in kinds else []
-    for source in sorted({each.flags.source or "" for each in documents} - {""}) if "boundary" in kinds else ():
-        sent += boundaries_in(work.store, [each.reading for each in documents if each.flags.source == source], source)
+    undated = [each for each in documents if "boundary" in kinds and not each.flags.effective_from]
+    for source in sorted({each.flags.source or "" for each in undated} - {""}):
+        sent += boundaries_in(work.store, [each.reading for each in undated if each.flags.source == source], source)
     return sent
