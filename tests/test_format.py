@@ -14,6 +14,7 @@ from acrelake.storage.metastore import WRITERS, Metastore
 from acrelake.storage.store import FORMAT
 
 NEWER = "was written by a newer Acrelake; upgrade"
+ALSO_NEEDED = {"discard": ["--all"], "token": ["--source", "cab-7", "--scope", "telemetry:write"]}
 
 
 def command_lines(command, words=()):
@@ -22,7 +23,7 @@ def command_lines(command, words=()):
     if words and any("--lake" in each.opts for each in command.params):
         needed = [each for each in command.params if each.required]
         given = [word for each in needed for word in [*(flag for flag in each.opts[:1] if flag[0] == "-"), "1"]]
-        yield (*words, *given, *(["--all"] if words[-1] == "discard" else []))
+        yield (*words, *given, *ALSO_NEEDED.get(words[-1], ()))
 
 
 def refuses_everything(lake, folder):
