@@ -7,6 +7,8 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
+import polars as pl
+
 from ..registry.readings import LandedFile, Part
 from ..storage.store import Store
 from ..storage.tables import Among
@@ -28,12 +30,24 @@ def parts_of(path: Path) -> Iterator[bytes]:
         if sizes := list(part_sizes(path, PART_BYTES)):
             yield from map(stream.read, sizes)
             return
-        part = stream.read(PART_BYTES)
+        start = 0
         while True:
-            ending = stream.readline(PART_BYTES)
-            yield part + ending
-            if not (part := stream.read(PART_BYTES)):
+            stream.seek(start + PART_BYTES)
+            size = PART_BYTES + len(stream.readline(PART_BYTES))  # Found first, to spare the part a copy.
+            stream.seek(start)
+            part = stream.read(size)
+            if part or not start:
+                yield part
+            if len(part) < size:
                 return
+            start += size
+
+
+def _line_ends(body: bytes) -> int:
+    """Three times as quick as `bytes.count`, which would also keep the writer's thread waiting."""
+    import numpy as np
+
+    return int(np.count_nonzero(np.frombuffer(body, np.uint8) == ord("\n")))
 
 
 class Landing:
@@ -51,7 +65,7 @@ class Landing:
         for index, body in enumerate(parts_of(file.content)):
             payload_id = hashlib.sha256(body).hexdigest()
             parts.append(Part(payload_id=payload_id, size=len(body), first_line=line))
-            line += body.count(b"\n")
+            line += _line_ends(body)
             row = {"payload_id": payload_id, "path": file.name, "part": index, "body": body}
             self._waiting.setdefault(payload_id, row | stamp)
             self._waiting_bytes += len(body)
@@ -66,16 +80,17 @@ class Landing:
 
     def _hand_over(self) -> None:
         """One batch is written while the next is read."""
-        self._finish()
-        self._writing = _WRITER.submit(self._write, self._waiting)
+        batch = PAYLOADS.of(self._waiting.values())
         self._waiting, self._waiting_bytes = {}, 0
+        self._finish()
+        self._writing = _WRITER.submit(self._write, batch)
 
     def _finish(self) -> None:
         if self._writing:
             self._writing.result()
 
-    def _write(self, batch: dict[str, dict[str, Any]]) -> None:
-        known = set(self._store.rows(PAYLOADS, Among("payload_id", batch), ["payload_id"])["payload_id"])
-        if new := [row for payload_id, row in batch.items() if payload_id not in known]:
+    def _write(self, batch: pl.DataFrame) -> None:
+        known = self._store.rows(PAYLOADS, Among("payload_id", set(batch["payload_id"])), ["payload_id"])
+        if (new := batch.join(known, on="payload_id", how="anti", maintain_order="left")).height:
             self._on_new()
-            self._store.append(PAYLOADS, PAYLOADS.of(new))
+            self._store.append(PAYLOADS, new)

@@ -63,7 +63,7 @@ def _from_bronze(work: Work, reading: Reading, discards: list[audit.Entry]) -> I
     from ..pipelines.stages.validated import parcels_of
 
     reader = ParcelReader(work.settings, contracts.compiled())
-    for parcel in parcels_of(work, reading, discards):
+    for parcel in parcels_of(work, [reading], discards):
         needed = Among("payload_id", set(parcel.payload_ids(work.settings.limits)))
         bodies = dict(work.store.rows(PAYLOADS, needed, ["payload_id", "body"]).rows())
         yield from map(VALIDATED.conform, reader.read(parcel, bodies))

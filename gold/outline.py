@@ -1,11 +1,12 @@
-"""The ground under one stretch of a pass."""
+"""The ground under stretches of passes. Each is drawn in metres, on a plane of its own."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
+import polars as pl
 import shapely
 from numpy.typing import NDArray
-from shapely.geometry.base import BaseGeometry
 
 from ..registry.ground import Plane
 from ..silver.passes import CHORD_STEPS, JITTER_SHARE, JITTER_STEPS
@@ -17,22 +18,32 @@ _LEAST_SMOOTHING_M = 0.05
 _SECTION_SMOOTHING_M = 0.02
 _SEAM_M = 0.02
 
+Numbers = NDArray[np.float64]
+Shapes = NDArray[Any]
 
-def swath(
-    fixes: NDArray[np.float64], width_m: float, spans_m: Sequence[float] | None, *, section: bool = False
-) -> bytes | None:
-    """WKB for fixes of one pass that share a width. Their columns: step, position, reach back and reach ahead.
 
-    The whole line is widened at once, which leaves no wedges on a curve and is far quicker than a box for each fix.
+def swaths(fixes: Numbers, stretches: pl.DataFrame) -> Shapes:
+    """WKB for each stretch, which has a `width_m`, `spans_m` and `section`, and the next `count` of the fixes.
+
+    Their columns: step, position, reach back and reach ahead. A whole line is widened at once, which leaves no wedges
+    on a curve and is far quicker than a box for each fix.
     """
-    fixes = fixes[fixes[:, 0].argsort(kind="stable")]
-    plane = Plane.at(*fixes[len(fixes) // 2, 1:3])
-    unbroken = fixes[-1, 0] - fixes[0, 0] < len(fixes)  # The pass may leave the field and come back.
-    runs = [fixes] if unbroken else np.split(fixes, np.flatnonzero(np.diff(fixes[:, 0]) > 1) + 1)
-    tolerance = _SECTION_SMOOTHING_M if section else max(_LEAST_SMOOTHING_M, _SMOOTHING * width_m)
-    width_m += 2 * tolerance if section else 0
-    strips = [strip for run in runs for strip in _strips(_line(run, plane, tolerance, width_m), width_m, spans_m)]
-    return _as_wkb(strips[0] if len(strips) == 1 else shapely.union_all(strips), plane)
+    counts, widths = stretches["count"].cast(pl.Int64).to_numpy(), stretches["width_m"].to_numpy()
+    stretch = np.repeat(np.arange(len(counts)), counts)
+    fixes = fixes[np.lexsort((fixes[:, 0], stretch))]
+    planes = Plane.at(*fixes[counts.cumsum() - counts + counts // 2, 1:3].T)
+    in_sections = (stretches["section"].fill_null("") != "").to_numpy()
+    tolerances = np.where(in_sections, _SECTION_SMOOTHING_M, np.maximum(_LEAST_SMOOTHING_M, _SMOOTHING * widths))
+    widths = widths + 2 * tolerances * in_sections
+
+    # The pass may leave the field and come back, so a stretch has one or more runs.
+    firsts = np.flatnonzero((np.diff(stretch, prepend=-1) > 0) | (np.diff(fixes[:, 0], prepend=0) > 1))
+    owners = stretch[firsts]
+    paths, sizes = _paths(planes[stretch].metres(fixes[:, 1:3]), fixes[:, 3:], firsts)
+    lines = _lines(paths, sizes, tolerances[owners], widths[owners])
+    strips, runs = _strips(lines, widths[owners], stretches["spans_m"].gather(owners))
+    parts = np.split(strips, np.flatnonzero(np.diff(owners[runs])) + 1)
+    return _as_wkb(np.array([own[0] if len(own) == 1 else shapely.union_all(own) for own in parts]), planes)
 
 
 def united(patches: Sequence[bytes]) -> bytes | None:
@@ -41,43 +52,58 @@ def united(patches: Sequence[bytes]) -> bytes | None:
     plane = Plane.around(shapely.GeometryCollection(list(shapes)))
     parts = shapely.make_valid(shapely.transform(shapely.get_parts(shapes), plane.metres), method="structure")
     ground = shapely.union_all(shapely.buffer(parts, _SEAM_M, join_style="mitre", mitre_limit=2))
-    return _as_wkb(ground.buffer(-_SEAM_M, join_style="mitre").simplify(_SEAM_M), plane)
+    seamless = ground.buffer(-_SEAM_M, join_style="mitre").simplify(_SEAM_M)
+    return _as_wkb(np.array([seamless]), plane[None])[0]
 
 
-def _as_wkb(flat: BaseGeometry, plane: Plane) -> bytes | None:
-    ground = shapely.transform(flat, plane.degrees)
-    if not ground.is_valid:
-        ground = shapely.make_valid(ground, method="structure", keep_collapsed=False)
-    return None if ground.is_empty else ground.wkb
+def _as_wkb(flat: Shapes, planes: Plane) -> Shapes:
+    metres, owners = shapely.get_coordinates(flat, return_index=True)
+    ground = shapely.set_coordinates(flat, planes[owners].degrees(metres))
+    invalid = ~shapely.is_valid(ground)
+    ground[invalid] = shapely.make_valid(ground[invalid], method="structure", keep_collapsed=False)
+    return np.where(shapely.is_empty(ground), np.array(None), shapely.to_wkb(ground))
 
 
-def _line(run: NDArray[np.float64], plane: Plane, tolerance: float, width_m: float) -> shapely.LineString:
-    points = plane.metres(run[:, 1:3])
-    path = np.concatenate([points[:1] + run[0, 3:5], points, points[-1:] + run[-1, 5:7]])
-    line = _simplified(path, tolerance)
-    frayed = len(path) > JITTER_STEPS and shapely.get_num_points(line) > len(path) / 3
-    return _simplified(_steadied(path), tolerance) if frayed and _jitters(path, width_m) else line
+def _paths(points: Numbers, reach: Numbers, firsts: NDArray[np.intp]) -> tuple[Numbers, NDArray[np.intp]]:
+    """The points of all runs, each with one more where it reaches back and ahead; and how many each run has."""
+    ends = np.append(firsts[1:], len(points))
+    tips = np.hstack([points[firsts] + reach[firsts, :2], points[ends - 1] + reach[ends - 1, 2:]]).reshape(-1, 2)
+    return np.insert(points, np.column_stack([firsts, ends]).ravel(), tips, axis=0), ends - firsts + 2
 
 
-def _simplified(path: NDArray[np.float64], tolerance: float) -> shapely.LineString:
-    return shapely.simplify(shapely.linestrings(path), tolerance, preserve_topology=False)  # pyright: ignore
+def _lines(paths: Numbers, sizes: NDArray[np.intp], tolerances: Numbers, widths: Numbers) -> Shapes:
+    lines = _simplified(shapely.linestrings(paths, indices=np.repeat(np.arange(len(sizes)), sizes)), tolerances)
+    ends = sizes.cumsum()
+    for frayed in np.flatnonzero((sizes > JITTER_STEPS) & (shapely.get_num_points(lines) > sizes / 3)):
+        if _jitters(path := paths[ends[frayed] - sizes[frayed] : ends[frayed]], widths[frayed]):
+            lines[frayed] = _simplified(shapely.linestrings(_steadied(path)), tolerances[frayed])
+    return lines
 
 
-def _jitters(path: NDArray[np.float64], width_m: float) -> bool:
+def _simplified(lines: Any, tolerance: Any) -> Any:
+    return shapely.simplify(lines, tolerance, preserve_topology=False)
+
+
+def _jitters(path: Numbers, width_m: float) -> bool:
     """Whether it zigzags from fix to fix, in steps too short for a machine of this width to have driven so."""
     bends, step = np.diff(path, 2, axis=0), np.median(np.hypot(*np.diff(path, axis=0).T))
     return bool(step < width_m and np.median(-(bends[1:] * bends[:-1]).sum(axis=1)) > JITTER_SHARE * step**2)
 
 
-def _steadied(path: NDArray[np.float64]) -> NDArray[np.float64]:
+def _steadied(path: Numbers) -> Numbers:
     """Each point as the mean of those about it. The ends stay where they are."""
     at, sums = np.arange(len(path)), np.vstack([(0, 0), path.cumsum(axis=0)])
     reach = np.minimum(at, at[::-1]).clip(max=CHORD_STEPS)
     return (sums[at + reach + 1] - sums[at - reach]) / (2 * reach + 1)[:, None]
 
 
-def _strips(line: shapely.LineString, width_m: float, spans_m: Sequence[float] | None) -> Iterator[BaseGeometry]:
-    edges = spans_m or (-width_m / 2, width_m / 2)
-    for left, right in zip(edges[::2], edges[1::2], strict=True):
-        middle = line.offset_curve(-(left + right) / 2) if left + right and line.length else line
-        yield shapely.buffer(middle, (right - left) / 2, quad_segs=8, cap_style="flat")
+def _strips(lines: Shapes, widths: Numbers, spans: pl.Series) -> tuple[Shapes, NDArray[np.intp]]:
+    """One for each span of working sections, or for the whole width; and the line that each lies along."""
+    spanned = (spans.list.len().fill_null(0) > 0).to_numpy()
+    runs = np.repeat(np.arange(len(lines)), np.where(spanned, spans.list.len().fill_null(0).to_numpy() // 2, 1))
+    edges = np.outer(widths[runs], (-0.5, 0.5))
+    edges[spanned[runs]] = spans.filter(spanned).explode().drop_nulls().to_numpy().reshape(-1, 2)
+    (left, right), middles = edges.T, lines[runs]
+    aside = (left + right != 0) & (shapely.length(middles) > 0)
+    middles[aside] = shapely.offset_curve(middles[aside], -(left + right)[aside] / 2, quad_segs=16)
+    return shapely.buffer(middles, (right - left) / 2, quad_segs=8, cap_style="flat"), runs

@@ -8,7 +8,7 @@ import shapely
 
 from ..silver.tables import FIXES, WORK
 from ..storage.tables import Column, Table
-from .outline import swath, united
+from .outline import swaths, united
 
 STRETCH = (*WORK, "boundary_revision", "day", "device_id", "section", "job", "pass_id", "width_m", "spans_m")
 _FIX = ("pass_step", "longitude", "latitude", "back_east_m", "back_north_m", "ahead_east_m", "ahead_north_m")
@@ -84,14 +84,14 @@ def gather(fixes: pl.DataFrame) -> Iterator[pl.DataFrame]:
 
 
 def draw_swaths(stretches: pl.DataFrame) -> Iterator[pl.DataFrame]:
-    drawn = [
-        united(patches)
-        if patches
-        else swath(np.frombuffer(b"".join(packed)).reshape(-1, len(_FIX)), width_m, spans_m, section=bool(section))
-        if packed
-        else None
-        for packed, patches, width_m, spans_m, section in stretches.select(
-            "fixes", "patches", "width_m", "spans_m", "section"
-        ).iter_rows()
-    ]
-    yield stretches.with_columns(swath=pl.Series(drawn, dtype=pl.Binary))
+    """Add each one's `swath`. Its `fixes` and `patches` are lists, of the parts that it was gathered in."""
+    drawn = np.full(stretches.height, None)
+    patched = stretches["patches"].list.len().fill_null(0) > 0
+    for index in patched.arg_true():
+        drawn[index] = united(stretches["patches"][index].to_list())
+    if (driven := ~patched & (stretches["fixes"].list.len().fill_null(0) > 0)).any():
+        count = pl.col("fixes").list.eval(pl.element().bin.size() // (8 * len(_FIX))).list.sum()
+        lines = stretches.filter(driven).with_columns(count=count)
+        fixes = np.frombuffer(b"".join(lines["fixes"].explode())).reshape(-1, len(_FIX))
+        drawn[driven.to_numpy()] = swaths(fixes, lines)
+    yield stretches.with_columns(swath=pl.Series(drawn.tolist(), dtype=pl.Binary))

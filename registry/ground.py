@@ -28,13 +28,17 @@ class Plane:
     scale: NDArray[np.float64]
 
     @classmethod
-    def at(cls, longitude: float, latitude: float) -> "Plane":
-        return cls(np.array([longitude, latitude]), np.array(metres_per_degree(latitude)))
+    def at(cls, longitude: Any, latitude: Any) -> "Plane":
+        """With arrays, a plane at each point, for as many coordinates."""
+        return cls(np.array([longitude, latitude]).T, np.array(metres_per_degree(latitude)).T)
 
     @classmethod
     def around(cls, shape: BaseGeometry) -> "Plane":
         west, south, east, north = shape.bounds
         return cls.at((west + east) / 2, (south + north) / 2)
+
+    def __getitem__(self, which: Any) -> "Plane":
+        return Plane(self.origin[which], self.scale[which])
 
     def metres(self, degrees: NDArray[np.float64]) -> NDArray[np.float64]:
         return (degrees - self.origin) * self.scale

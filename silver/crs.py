@@ -3,6 +3,7 @@
 PROJ does this, not Sedona: `ST_Transform` misses several national grids by tens of metres, and downloads its codes.
 """
 
+import re
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -37,6 +38,9 @@ def source_crs(definition: str) -> SourceCrs | None:
         return None
     if "undefined" in crs.name.lower():  # GeoPackage's way to say that it does not know.
         return None
+    # Near its meridian, where a short series is right to 0.1 mm, PROJ may use that one: it is a third quicker.
+    steps, found = re.subn(r"\bproj=(utm|tmerc)\b", r"\g<0> algo=auto", transformer.definition)
+    transformer = pyproj.Transformer.from_pipeline(steps) if found else transformer
     code = crs.to_authority(min_confidence=90)
     return SourceCrs(":".join(code) if code else crs.to_wkt(), crs.is_geographic, transformer)
 

@@ -24,6 +24,11 @@ class Parcel:
     """For a part, the first bytes of its file."""
     window: Window | None = None
 
+    @property
+    def divisible(self) -> bool:
+        """It is one file, in several parts."""
+        return len(self.reading.files) == 1 and len(self.reading.files[0].parts) > 1
+
     def too_large(self, limits: Limits) -> bool:
         size = sum(part.size for file in self.reading.files for part in file.parts)
         return (self.head is None or self.window is not None) and size > limits.document_mb << 20

@@ -27,7 +27,7 @@ VALIDATED = Table(
         Column("shard", "string", "Sound records that must be settled together share one"),
         Column("day", "date", "The shard's UTC day"),
         Column("footprint", "binary", "WKB points: each 0.01 degree cell that they lie in. For features, their ids"),
-        Column("body", "binary", "The sound records, as Arrow IPC"),
+        Column("body", "binary", "The sound records, as Arrow IPC", codec="none"),
         _RECORD,
         _REASONS,
         _DETAIL,

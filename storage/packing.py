@@ -4,18 +4,19 @@ A body is two Arrow IPC streams: the first record whole, then the columns in whi
 machine's day are empty or the same throughout, and Polars sorts, filters and joins a constant at no cost.
 """
 
-import io
 from collections.abc import Iterable
+from typing import Any
 
 import polars as pl
 
 _LENGTH = 4
+_OWN_TEXT = pl.CompatLevel.oldest()  # It copies just these rows' strings; a view would bring the whole batch's.
 
 
 def pack(rows: pl.DataFrame) -> bytes:
-    first = _stream(rows.head(1))
+    first = rows.head(1).write_ipc_stream(None, compat_level=_OWN_TEXT).getvalue()
     differing = [column for column in rows if not _is_constant(column)] or rows.get_columns()[:1]
-    return b"".join([len(first).to_bytes(_LENGTH), first, _stream(pl.DataFrame(differing))])
+    return b"".join([len(first).to_bytes(_LENGTH), first, _compressed(pl.DataFrame(differing))])
 
 
 def unpack(bodies: Iterable[bytes]) -> pl.DataFrame:
@@ -29,13 +30,22 @@ def _is_constant(column: pl.Series) -> bool:
     return len(column) > 1 and not column.dtype.is_nested() and (column == column.head(1)).all()
 
 
-def _stream(rows: pl.DataFrame) -> bytes:
-    # The oldest layout copies just these rows' strings; a view would bring the whole batch's.
-    return rows.rechunk().write_ipc_stream(None, compression="lz4", compat_level=pl.CompatLevel.oldest()).getvalue()
+def _compressed(rows: pl.DataFrame) -> Any:
+    """By Arrow, whose codecs are twice as quick as those of Polars."""
+    import pyarrow as pa
+
+    table, stream = rows.rechunk().to_arrow(compat_level=_OWN_TEXT), pa.BufferOutputStream()
+    options = pa.ipc.IpcWriteOptions(compression=pa.Codec("zstd", -1), use_threads=False)
+    with pa.ipc.new_stream(stream, table.schema, options=options) as writer:
+        writer.write_table(table)
+    return stream.getvalue()
 
 
 def _unpacked(body: bytes) -> pl.DataFrame:
+    import pyarrow as pa
+
     end = _LENGTH + int.from_bytes(body[:_LENGTH])
-    first, differing = (pl.read_ipc_stream(io.BytesIO(part)) for part in (body[_LENGTH:end], body[end:]))
+    first, options = pl.read_ipc_stream(body[_LENGTH:end]), pa.ipc.IpcReadOptions(use_threads=False)
+    differing = pl.DataFrame(pa.ipc.open_stream(pa.py_buffer(body)[end:], options=options))
     constants = first.drop(differing.columns)
-    return differing.with_columns(pl.lit(column).first() for column in constants).select(first.columns)
+    return differing.with_columns(pl.lit(column).first() for column in constants)[first.columns]

@@ -19,8 +19,10 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 _FILE_BYTES = 64 << 20
+_PACKED_FILE_BYTES = 16 << 20  # Rows that are compressed already are as large on disk as in memory.
 _GROUP_BYTES = 16 << 20  # A reader that wants one payload must decompress its whole row group.
-_ORDERED_GROUP_BYTES = 2 << 20
+_ORDERED_GROUP_BYTES = 1 << 20
+_DICTIONARY_BYTES = 64 << 10  # Text that fills it hardly repeats, and is written plain from there on.
 _FILES_AT_ONCE = 4
 
 T = TypeVar("T")
@@ -92,7 +94,8 @@ def write(table: Table, batches: Iterable[pl.DataFrame], folder: Place) -> Itera
         # Readers of Delta take a column that a file lacks for nulls, and those cost nothing to write or read.
         always = (table.names[0], *table.lookups)
         kept = [column for column in whole if column.null_count() < len(column) or column.name in always]
-        yield _write_file(table, pl.DataFrame(kept).to_arrow(compat_level=pl.CompatLevel.oldest()), folder)
+        as_views = pl.DataFrame(kept).to_arrow(compat_level=pl.CompatLevel.newest())
+        yield _write_file(table, as_views, whole.estimated_size(), folder)
 
 
 def write_arrow(table: Table, batches: Iterable[pa.RecordBatch], folder: Place) -> Iterator[Written]:
@@ -100,7 +103,8 @@ def write_arrow(table: Table, batches: Iterable[pa.RecordBatch], folder: Place) 
     import pyarrow as pa
 
     for rows in _filling(table, batches, lambda batch: batch.nbytes):
-        yield _write_file(table, pa.Table.from_batches(rows), folder)
+        whole = pa.Table.from_batches(rows)
+        yield _write_file(table, whole, whole.nbytes, folder)
 
 
 def describe(table: Table, name: str, size: int, footer: Any) -> Written:
@@ -117,35 +121,44 @@ def describe(table: Table, name: str, size: int, footer: Any) -> Written:
 
 
 def _filling(table: Table, batches: Iterable[Any], size_of: Callable[[Any], float]) -> Iterator[list[Any]]:
+    most = _PACKED_FILE_BYTES if any(column.codec == "none" for column in table.columns) else _FILE_BYTES
     waiting, rows, size = [], 0, 0
     for batch in batches:
         waiting.append(batch)
         rows, size = rows + len(batch), size + size_of(batch)
-        if rows >= table.rows_per_file or size >= _FILE_BYTES:
+        if rows >= table.rows_per_file or size >= most:
             yield waiting
             waiting, rows, size = [], 0, 0
     if rows:
         yield waiting
 
 
-def _write_file(table: Table, rows: pa.Table, folder: Place) -> Written:
+def _write_file(table: Table, rows: pa.Table, size: float, folder: Place) -> Written:
+    """`size` is about how many bytes the rows take in memory."""
     import pyarrow as pa
     from pyarrow.parquet import write_table
 
-    content, footers, name = pa.BufferOutputStream(), [], f"part-{uuid.uuid4()}.parquet"
+    file, footers = folder / f"part-{uuid.uuid4()}.parquet", []
     group_bytes = _ORDERED_GROUP_BYTES if table.order else _GROUP_BYTES
-    write_table(
-        rows,
-        content,
-        row_group_size=max(1, int(rows.num_rows * group_bytes / max(1, rows.nbytes))),
-        compression="zstd",
-        use_dictionary=[column for column, kind in table.schema.items() if kind in (pl.String, pl.Date)],  # pyright: ignore[reportArgumentType]
-        write_statistics=list(table.lookups),  # pyright: ignore[reportArgumentType]
-        store_schema=False,
-        metadata_collector=footers,
-    )
-    if isinstance(folder, Path):
-        folder.mkdir(parents=True, exist_ok=True)
-    body = content.getvalue().to_pybytes()
-    (folder / name).write_bytes(body)
-    return describe(table, name, len(body), footers[0])
+    options: dict[str, Any] = {
+        "row_group_size": max(1, int(rows.num_rows * group_bytes / max(1, size))),
+        "compression": _codecs(table),
+        "use_dictionary": [column for column, kind in table.schema.items() if kind in (pl.String, pl.Date)],
+        "dictionary_pagesize_limit": _DICTIONARY_BYTES,
+        "write_statistics": list(table.lookups),
+        "store_schema": False,
+        "metadata_collector": footers,
+    }
+    if isinstance(file, Path):
+        file.parent.mkdir(parents=True, exist_ok=True)
+        with pa.OSFile(str(file), "wb") as stream:
+            write_table(rows, stream, **options)
+        return describe(table, file.name, file.stat().st_size, footers[0])
+    write_table(rows, content := pa.BufferOutputStream(), **options)
+    file.write_bytes(body := memoryview(content.getvalue()))
+    return describe(table, file.name, len(body), footers[0])
+
+
+def _codecs(table: Table) -> str | dict[str, str]:
+    """By the path of each column's values in Parquet. An experiment's table declares no columns."""
+    return {column.name + leaf: column.codec for column in table.columns for leaf in ("", ".list.element")} or "zstd"

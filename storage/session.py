@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..conf.errors import AcrelakeError
 from ..conf.settings import SparkSettings
+from .allocators import OF_GLIBC, OF_LIBRARIES
 from .jars import cache_folder, ensure_jars
 from .java import find_java
 
@@ -39,14 +40,9 @@ LOCAL = {
     "spark.sql.objectHashAggregate.sortBased.fallbackThreshold": "4096",
     "spark.sql.codegen.cache.maxEntries": "1000",  # One refresh compiles more than the usual 100 classes.
     "spark.python.sql.dataFrameDebugging.enabled": "false",  # It walks the Python stack for every Column.
+    "spark.python.daemon.module": "acrelake.storage.daemon",
     "spark.executorEnv.POLARS_MAX_THREADS": "1",  # Spark already gives each core a task.
-    # The allocators else hand each large array back to the kernel, and fault the next one in anew, page by page.
-    "spark.executorEnv.POLARS_THP": "1",
-    "spark.executorEnv._RJEM_MALLOC_CONF": "dirty_decay_ms:5000",
-    "spark.executorEnv.MIMALLOC_PURGE_DELAY": "5000",
-    "spark.executorEnv.GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",
-    "spark.executorEnv.MALLOC_MMAP_THRESHOLD_": str(32 << 20),
-    "spark.executorEnv.MALLOC_TRIM_THRESHOLD_": str(128 << 20),
+    **{f"spark.executorEnv.{name}": value for name, value in (OF_LIBRARIES | OF_GLIBC).items()},
     "spark.hadoop.mapreduce.fileoutputcommitter.algorithm.version": "2",  # The Delta commit is what publishes a file.
     "spark.hadoop.mapreduce.fileoutputcommitter.marksuccessfuljobs": "false",
 }

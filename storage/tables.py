@@ -5,7 +5,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 import polars as pl
 
@@ -30,6 +30,8 @@ class Column:
     type: str
     """A Delta type, or `array<type>`."""
     description: str
+    codec: Literal["zstd", "snappy", "none"] = "zstd"
+    """Lighter for bulky values that hardly shrink, and none for those that are compressed already."""
 
     @property
     def _element(self) -> str | None:

@@ -1,10 +1,12 @@
 """The command line. Results go to stdout; progress and failures go to stderr."""
 
 import logging
+import os
 import sys
 from importlib.util import find_spec
 
 from ...conf.errors import AcrelakeError
+from ...storage.allocators import OF_LIBRARIES
 from . import forward
 from .app import app
 
@@ -12,6 +14,7 @@ log = logging.getLogger(__name__)
 
 # The forwarder runs where the lake's libraries are slow to load, or absent.
 if sys.argv[1:2] != ["forward"] and find_spec("deltalake"):
+    os.environ.update(OF_LIBRARIES | dict(os.environ))
     from . import boundaries, experiment, gateway, herd, main_job, operate, quarantine, upkeep
 
     app.add_typer(main_job.commands)

@@ -2,7 +2,7 @@
 an edited contract."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 
 import polars as pl
@@ -40,7 +40,7 @@ def build(work: Work) -> Iterator[Output]:
     if not (todo or work.rebuild):
         return
     work.store.session.warm()
-    parcels = [parcel for reading in todo.values() for parcel in parcels_of(work, reading, discards)]
+    parcels = parcels_of(work, todo.values(), discards)
     reader = ParcelReader(work.settings, _contracts(work, parcels))
     # A parcel of one payload is read where it lies. Only the others need a shuffle.
     alone, spread = defaultdict(list), []
@@ -58,26 +58,43 @@ def build(work: Work) -> Iterator[Output]:
         yield Output(VALIDATED, rows, Among("reading", {parcel.reading.reading for parcel in spread}))
 
 
-def parcels_of(work: Work, reading: Reading, discards: list[audit.Entry]) -> list[Parcel]:
-    """A document whole, or each part of one whose reader takes parts."""
+def parcels_of(work: Work, documents: Iterable[Reading], discards: list[audit.Entry]) -> list[Parcel]:
+    """Each document whole, or each part of one whose reader takes parts."""
+    wholes = [_whole(work, reading, discards) for reading in documents]
+    heads = _heads(work, [each.reading.files[0].parts[0].payload_id for each in wholes if each.divisible])
+    return [parcel for each in wholes for parcel in (_divided(work, each, heads) if each.divisible else [each])]
+
+
+def _whole(work: Work, reading: Reading, discards: list[audit.Entry]) -> Parcel:
     discarded = defaultdict(list)
     for each in (each for entry in discards for each in entry.detail["records"]):
         if (each["reading"], each["delivery_id"]) == (reading.reading, reading.delivery_id):
             discarded[each["kind"]] += each["runs"]
     flags = with_its_sources(reading.flags, work.settings)
-    whole = Parcel(reading.model_copy(update={"flags": flags}), dict(discarded))
-    main = reading.files[0]
-    if len(reading.files) > 1 or len(main.parts) == 1:
-        return [whole]
+    return Parcel(reading.model_copy(update={"flags": flags}), dict(discarded))
 
+
+def _heads(work: Work, payload_ids: list[str]) -> dict[str, bytes]:
+    def first_bytes(payloads: pl.DataFrame) -> Iterator[pl.DataFrame]:
+        # A slice would keep its whole payload in memory.
+        rows = payloads.iter_rows(buffer_size=1)
+        yield PAYLOADS.of([{"payload_id": name, "body": body[:HEAD_BYTES]} for name, body in rows])
+
+    columns = ["payload_id", "body"]
+    heads = work.store.summarise(PAYLOADS, Among("payload_id", payload_ids), first_bytes, PAYLOADS, columns)
+    return dict(heads.select(columns).iter_rows())
+
+
+def _divided(work: Work, whole: Parcel, heads: dict[str, bytes]) -> list[Parcel]:
     def body_of(part: Part) -> bytes:
         return work.store.rows(PAYLOADS, Among("payload_id", [part.payload_id]), ["body"])["body"][0]
 
-    head, is_layer = body_of(main.parts[0])[:HEAD_BYTES], contract_for(flags.kind, work.settings.layers)
-    if is_layer and head.startswith(MAGIC):
+    (file,), kind = whole.reading.files, whole.reading.flags.kind
+    head = heads[file.parts[0].payload_id]
+    if contract_for(kind, work.settings.layers) and head.startswith(MAGIC):
         return whole.by_row_groups(body_of) or [whole]
-    reader = reader_for(main.path, head, flags.kind)
-    return [whole.cut([part], head) for part in main.parts] if reader and reader.takes_parts(head) else [whole]
+    reader = reader_for(file.path, head, kind)
+    return [whole.cut([part], head) for part in file.parts] if reader and reader.takes_parts(head) else [whole]
 
 
 def _contracts(work: Work, parcels: list[Parcel]) -> dict[str, Contract]:

@@ -24,7 +24,7 @@ FEATURES = Table(
         Column("is_current", "boolean", "True for one version of each feature"),
         Column("content_hash", "long", "Of its attributes, and of its geometry and CRS as they came"),
         Column("attributes", "string", "JSON: the contract's columns in their types, then any others that are kept"),
-        Column("geometry", "binary", "WGS84 WKB, in two dimensions"),
+        Column("geometry", "binary", "WGS84 WKB, in two dimensions", codec="snappy"),
         Column("area_m2", "double", "Geodesic area; 0 for points and lines"),
         Column("west", "double", "Least longitude"),
         Column("south", "double", "Least latitude"),
@@ -58,7 +58,7 @@ FEATURES = Table(
 IDS = Table(
     "silver.feature_ids",
     "the ids that one piece has in one bucket",
-    (_SHARD, PIECE, Column("n", "long", "How many"), Column("body", "binary", "With their hashes, packed")),
+    (_SHARD, PIECE, Column("n", "long", "How many"), Column("body", "binary", "With their hashes, packed", codec="none")),
     key="piece",
     indexed=("shard",),
     order="shard",

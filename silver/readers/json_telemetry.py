@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 
 import polars as pl
 
@@ -21,6 +22,7 @@ _NOT_TEXT = {"event_seq": pl.Int64(), "working": pl.Boolean()} | dict.fromkeys(
 _BY_LETTERS = {folded(name): name for name in FIELDS} | _GRID
 
 
+@lru_cache(maxsize=8)  # Every part of a file comes with its head.
 def spellings(head: bytes) -> dict[str, str]:
     """The field that each key in the file's first lines stands for, whatever its case: `deviceId`, `Device_ID`."""
     keys = sorted(set(re.findall(r'"([\w -]{1,24})"\s*:', json_text.text_of(head))))
