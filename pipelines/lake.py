@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
 from datetime import date
+from functools import partial
 from pathlib import Path
 from threading import Event
 from typing import TYPE_CHECKING, Any, Literal
@@ -18,6 +19,7 @@ from ..conf.flags import Flags
 from ..gateway.drain import backlog, drain_gateway, has_inbox
 from ..registry.results import published
 from ..silver.accounts import Accounts, account_for
+from ..storage.delta_lake import FEW_BYTES
 from ..storage.opening import open_store
 from ..storage.rehearsal import twin_of
 from ..storage.store import Store
@@ -93,7 +95,7 @@ class Lake:
         given = checked_flags(flags, self.settings.layers)
         if dry_run:
             return self._rehearse(paths, given)
-        on_new = self.store.session.warm if refresh else lambda: None
+        on_new = partial(self._warm, self.store, given) if refresh else lambda size: None
         drain_gateway(self)  # What the gateway has accepted came first.
         delivery = deliver(self.store, paths, given, self.settings.limits, self.path, on_new, self.settings.layers)
         if not refresh:
@@ -103,11 +105,17 @@ class Lake:
             accounts = account_for(self.store, delivery.readings)
         return replace(delivery, accounts=self.boundaries.advise(accounts), runs=ran)
 
+    def _warm(self, store: Store, flags: Flags, size: int) -> None:
+        """Start Spark while files land. A layer needs no SQL, and a small one no Spark."""
+        if flags.kind not in self.settings.layers:
+            store.session.warm()
+        elif size >= FEW_BYTES:
+            store.session.warm(sql=False)
+
     def _rehearse(self, paths: Sequence[str | Path], flags: Flags) -> Delivery:
         with twin_of(self.store, self.settings.spark) as twin:
-            delivery = deliver(
-                twin, paths, flags, self.settings.limits, self.path, twin.session.warm, self.settings.layers
-            )
+            on_new = partial(self._warm, twin, flags)
+            delivery = deliver(twin, paths, flags, self.settings.limits, self.path, on_new, self.settings.layers)
             Runner(twin, self.settings).run_stages(SETTLING)
             return replace(delivery, accounts=account_for(twin, delivery.readings))
 

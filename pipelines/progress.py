@@ -30,7 +30,7 @@ def reporting(name: str, reason: str, session: Session) -> Iterator[None]:
 
     def beat() -> None:
         while not finished.wait(_EVERY_S):
-            done, total = session.tasks()
+            done, total = session.progress()
             log.info("  %s: %.0f s%s", name, time.monotonic() - started, f", {done} of {total} tasks" if total else "")
 
     threading.Thread(target=beat, daemon=True).start()

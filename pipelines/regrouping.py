@@ -66,7 +66,7 @@ def daily(
         return Output(table, table.of([]), scope)
     groups = (
         (reduce(lambda one, other: one.unionByName(other), packed))
-        .repartition(2 * work.tasks(1, 1), "group")
+        .repartition(2 * work.store.session.tasks_for(1, 1), "group")
         .groupBy("group")
         .agg(F.collect_list(F.struct("source", "body")).alias("parts"))
     )

@@ -12,7 +12,7 @@ import polars as pl
 
 from ..conf.settings import Settings
 from ..registry.freshness import Input, Staleness, Target, code_fingerprint, fingerprint
-from ..storage.store import Groups, Rows, Store
+from ..storage.store import Groups, Rows, Store, in_even_runs
 from ..storage.tables import Among, Table
 from .own_source import PACKAGE, reached_from
 
@@ -45,16 +45,11 @@ class Work:
         """The rows with these values; in a rebuild, all rows."""
         return None if self.rebuild else Among(column, set(values))
 
-    def tasks(self, records: int, per_task: int) -> int:
-        """Enough tasks to keep every core busy, and each within bounds."""
-        cores = self.store.session.spark.sparkContext.defaultParallelism
-        return cores * max(1, -(-records // (per_task * cores)))
-
     def shared_out(self, sizes: pl.DataFrame, key: str) -> Groups:
         """Each task gets a run of keys, so that a file holds few, and about as many `records` as any other."""
-        total, records = int(sizes["records"].sum()), pl.col("records")
-        count = self.tasks(total, _RECORDS_PER_TASK) if total > _FEW_RECORDS else 1
-        task = ((records.cum_sum() - records // 2) * count // (total + 1)).rle_id().cast(pl.Int64)
+        total = int(sizes["records"].sum())
+        count = self.store.session.tasks_for(total, _RECORDS_PER_TASK) if total > _FEW_RECORDS else 1
+        task = in_even_runs(pl.col("records"), count)
         return Groups(key, sizes.sort(key).with_columns(task=task).drop("records"))
 
 

@@ -95,6 +95,11 @@ def holds(store: Store, readings: Collection[int] | None = None) -> list[Hold]:
 
 def account_for(store: Store, readings: Collection[int] | None = None) -> Accounts:
     """The accounts of some readings, or of the whole lake."""
+    notes = f"SELECT detail FROM silver.validated WHERE {of_readings(readings)} AND state = 'note' ORDER BY 1"
+    return Accounts(by_kind(store, readings), holds(store, readings), store.sql(notes, _RELATIONS)["detail"].to_list())
+
+
+def by_kind(store: Store, readings: Collection[int] | None) -> dict[str, Account]:
     chosen = of_readings(readings)
     states: dict[str, Counter[str]] = defaultdict(Counter)
     read = f"SELECT kind, state, sum(records) FROM silver.validated WHERE {chosen} AND state != 'note' GROUP BY 1, 2"
@@ -104,12 +109,10 @@ def account_for(store: Store, readings: Collection[int] | None = None) -> Accoun
         states[kind].update(dict(store.sql(_SETTLED[kind].format(chosen=chosen), _RELATIONS).rows()))
     if outlines := states.get("boundary"):  # One that made no revision showed known ground.
         outlines["duplicate"] = outlines["sound"] - outlines["committed"]
-    notes = store.sql(f"SELECT detail FROM silver.validated WHERE {chosen} AND state = 'note' ORDER BY 1", _RELATIONS)
-    kinds = {
+    return {
         kind: Account(count["records"], count["committed"], count["duplicate"], count["held"], count["discarded"])
         for kind, count in sorted(states.items())
     }
-    return Accounts(kinds, holds(store, readings), notes["detail"].to_list())
 
 
 def by_device(store: Store, readings: Collection[int]) -> pl.DataFrame:

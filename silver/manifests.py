@@ -11,7 +11,7 @@ from ..registry.tables import BOUNDARIES
 from ..storage.packing import unpack
 from ..storage.store import Store
 from ..storage.tables import Among
-from .accounts import account_for, of_readings
+from .accounts import by_kind, of_readings
 from .herd.tables import KIND, SUBMISSIONS
 from .layers import facts as pieces
 from .layers.tables import REPEATS
@@ -29,7 +29,7 @@ def describe(store: Store, readings: Collection[int]) -> dict[str, Facts]:
         kind: asdict(account)
         | {"contract": contracts[kind]}
         | (_FACTS[kind](store, readings) if kind in _FACTS else {})
-        for kind, account in account_for(store, readings).kinds.items()
+        for kind, account in by_kind(store, readings).items()
     }
 
 

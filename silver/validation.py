@@ -44,11 +44,12 @@ class Origin:
         runs = np.array(self.discarded.get(kind, ()), dtype=np.int64).reshape(-1, 2)
         records = rows["record"].to_numpy()
         begun, ended = np.sort(runs[:, 0]).searchsorted(records, "right"), np.sort(runs[:, 1]).searchsorted(records)
-        return rows.with_columns(**self.columns(file), discarded=pl.Series(begun > ended))
+        origin = (pl.lit(value, VALIDATED.schema[name]).alias(name) for name, value in self.of(file).items())
+        return rows.with_columns(*origin, discarded=pl.Series(begun > ended))
 
-    def columns(self, file: str | None) -> dict[str, pl.Expr]:
+    def of(self, file: str | None) -> dict[str, int | str]:
         payload_id = self.payload_ids[file] if file else next(iter(self.payload_ids.values()))
-        return {"reading": pl.lit(self.reading, pl.Int64), "payload_id": pl.lit(payload_id)}
+        return {"reading": self.reading, "payload_id": payload_id}
 
 
 def validate(document: Document, origin: Origin, context: Context) -> Iterator[pl.DataFrame]:
@@ -79,8 +80,7 @@ def validate(document: Document, origin: Origin, context: Context) -> Iterator[p
 
 def rows_of(finding: Finding, origin: Origin, context: Context) -> Iterator[pl.DataFrame]:
     if isinstance(finding, Note):
-        note = VALIDATED.of([{"kind": "file", "state": "note", "records": 0, "detail": finding.text}])
-        yield note.with_columns(**origin.columns(None))
+        yield VALIDATED.of([{"kind": "file", "state": "note", "records": 0, "detail": finding.text} | origin.of(None)])
     elif finding.rows.is_empty():
         return
     elif isinstance(finding, Held):
@@ -110,4 +110,4 @@ def _packed(sound: Records, origin: Origin, context: Context) -> pl.DataFrame:
         | {"shard": piece.shard, "day": piece.day, "footprint": piece.footprint, "records": piece.records}
         for piece in pieces
     ]
-    return VALIDATED.of(rows).with_columns(**origin.columns(sound.file))
+    return VALIDATED.of([row | origin.of(sound.file) for row in rows])

@@ -69,6 +69,8 @@ class BucketStore(DeltaLake[ObjectPath]):
     def _read(self, table: Table, files: list[str]) -> DataFrame:
         from pyspark.sql.pandas.types import to_arrow_schema
 
+        from .frames import to_spark
+
         struct = self._struct(table)
         schema = to_arrow_schema(struct)
 
@@ -77,7 +79,7 @@ class BucketStore(DeltaLake[ObjectPath]):
                 rows = scan(table, [file]).collect().to_arrow(compat_level=pl.CompatLevel.oldest())
                 yield from rows.select(schema.names).cast(schema).to_batches()
 
-        return self._listed(files).mapInArrow(read, struct)
+        return to_spark(self.session.spark, pl.DataFrame({"file": files}, {"file": pl.String})).mapInArrow(read, struct)
 
     def _write_frame(self, table: Table, rows: DataFrame, folder: ObjectPath) -> list[Written]:
         from .frames import written_by_executors

@@ -21,7 +21,7 @@ from .metastore import WRITERS, Metastore, properties_of
 from .parquet import matches
 from .query import ONLY_READS, verb
 from .session import Session
-from .store import COMPACTED_BYTES, Few, Groups, GroupStep, Mapped, Rows, Step, Tidied
+from .store import COMPACTED_BYTES, Groups, GroupStep, Mapped, Rows, Step, Tasks, Tidied
 from .tables import RETENTION, Among, Column, Scope, Table, View, retaining
 
 if TYPE_CHECKING:
@@ -147,7 +147,7 @@ class CatalogStore:
             if small is not None:
                 self._small[table.name] = pl.concat([small.filter(~matches(scope)), rows])
         else:
-            self._write(table, rows.as_frame(table) if isinstance(rows, Mapped | Few) else rows, scope)
+            self._write(table, rows.as_frame(table) if isinstance(rows, Mapped | Tasks) else rows, scope)
 
     def tidy(self, table: Table, retention: timedelta) -> Tidied:
         if not self.has(table):

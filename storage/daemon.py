@@ -1,7 +1,8 @@
-"""The process from which a local Spark forks its Python workers: PySpark's own, less a fifth of a second for each task."""
+"""What a local Spark forks its Python workers from: the daemon of PySpark, less a fifth of a second for each task."""
 
 import gc
 import sys
+from importlib import import_module
 from typing import Any
 
 
@@ -10,8 +11,7 @@ def serve() -> None:
     folders_first = sorted(sys.path, key=lambda entry: entry.endswith(".zip"))
     sys.path[:] = [entry for entry in folders_first if not entry.endswith(".jar")]
     sys.path_importer_cache.clear()
-    from pyspark import daemon
-
+    daemon: Any = import_module("pyspark.daemon")
     run = daemon.worker_main
 
     def task(*streams: Any) -> None:

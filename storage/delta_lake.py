@@ -20,8 +20,8 @@ from .objects import ObjectPath, Place
 from .parquet import Written, matches, may_hold, read_each, scan, side_by_side, write
 from .query import answer
 from .session import Session
-from .store import Few, Groups, GroupStep, Mapped, Rows, Step, Tidied, check_format
-from .tables import Among, Column, Scope, Table, View
+from .store import Groups, GroupStep, Mapped, Rows, Step, Tasks, Tidied, check_format, in_even_runs
+from .tables import Among, Scope, Table, View
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
@@ -30,11 +30,11 @@ HOUSEKEEPING = "_acrelake"
 SETTINGS = "acrelake.yml"
 FEW_BYTES = 6 << 20
 """Of Parquet: about 300,000 JSON events."""
-_ONE_TASK_BYTES = 1 << 20
+_ONE_TASK_BYTES, _TASK_BYTES = 1 << 20, 128 << 20
+_BYTES = pl.col("size_bytes") * pl.col("in_scope") / pl.col("num_records")
+"""About how many a file's rows in scope take."""
 
 P = TypeVar("P", Path, ObjectPath)
-
-_FILES = Table("files", "a file to read", (Column("file", "string", "Its path"),))
 
 _patiently: Callable[[Any], Any] = retry(
     retry=retry_if_exception(lambda error: isinstance(error, OSError) and not isinstance(error, PermissionError)),
@@ -101,17 +101,17 @@ class DeltaLake(ABC, Generic[P]):
         rows = within(self._read(table, files["file"].to_list()), scope)
         return rows.coalesce(1) if _size(files) < _ONE_TASK_BYTES else rows  # One partition needs no shuffle.
 
-    def map_rows(self, table: Table, scope: Scope, columns: Sequence[str], step: Step) -> Mapped | Few:
-        def read(files: pl.DataFrame) -> Iterator[pl.DataFrame]:
-            for rows in read_each(table, files["file"], matches(scope), columns):
-                yield from step(rows)
+    def map_rows(self, table: Table, scope: Scope, columns: Sequence[str], step: Step) -> Tasks:
+        def read(task: int) -> Iterator[pl.DataFrame]:
+            for file, first, rows in runs.filter(task=task).select("file", "first", "rows").iter_rows():
+                yield from step(scan(table, [file]).slice(first, rows).filter(matches(scope)).select(columns).collect())
 
         files = self._files(table).holding(scope)
-        if _size(files) < FEW_BYTES:
-            return Few(self.session, lambda: read(files))
-        return Mapped(self._listed(files["file"].to_list()), read)
+        count = None if _size(files) < FEW_BYTES else self.session.tasks_for(_size(files), _TASK_BYTES)
+        runs = _shared_out(files, count or 1)
+        return Tasks(self.session, count, read)
 
-    def map_groups(self, table: Table, groups: Groups, columns: Sequence[str], step: GroupStep) -> Mapped | Few:
+    def map_groups(self, table: Table, groups: Groups, columns: Sequence[str], step: GroupStep) -> Mapped | Tasks:
         from .grouping import fetched
 
         key, files = groups.key, self._files(table).holding(groups.scope)
@@ -186,11 +186,6 @@ class DeltaLake(ABC, Generic[P]):
     def _holding(self, table: Table, scope: Scope) -> list[str]:
         return self._files(table).holding(scope)["file"].to_list()
 
-    def _listed(self, files: list[str]) -> DataFrame:
-        from .frames import to_spark
-
-        return to_spark(self.session.spark, pl.DataFrame({"file": files}, schema=_FILES.schema))
-
     def _folder(self, table: Table) -> P:
         return self.root / table.name.replace(".", "/")
 
@@ -210,8 +205,8 @@ class DeltaLake(ABC, Generic[P]):
         folder = self._folder(table)
         if isinstance(rows, pl.DataFrame):
             return table.struct, list(write(table, rows.iter_slices(table.rows_per_file), folder))
-        if isinstance(rows, Few):
-            return table.struct, list(write(table, rows.batches(), folder))
+        if isinstance(rows, Tasks):
+            return table.struct, _write_tasks(table, rows, folder)
         if isinstance(rows, Mapped):
             return table.struct, _write_mapped(table, rows, folder)
         if table.columns:
@@ -220,8 +215,24 @@ class DeltaLake(ABC, Generic[P]):
 
 
 def _size(files: pl.DataFrame) -> float:
-    """About how many bytes the rows in scope take."""
-    return files.select((pl.col("size_bytes") * pl.col("in_scope") / pl.col("num_records")).sum()).item()
+    return files.select(_BYTES.sum()).item()
+
+
+def _shared_out(files: pl.DataFrame, tasks: int) -> pl.DataFrame:
+    """Runs of `rows` in a `file` from its `first`, each for a `task`. Files are cut only if they are too few."""
+    cuts = 1 if tasks == 1 else -(-4 * tasks // files.height)
+    first, end = (pl.col("num_records") * (pl.col("cut") + step) // cuts for step in (0, 1))
+    runs = files.join(pl.DataFrame({"cut": range(cuts)}), how="cross").with_columns(first=first, rows=end - first)
+    size = _BYTES * pl.col("rows") / pl.col("num_records")
+    return runs.filter(pl.col("rows") > 0).select("file", "first", "rows", task=in_even_runs(size, tasks))
+
+
+def _write_tasks(table: Table, rows: Tasks, folder: Place) -> list[Written]:
+    batches = rows.batches
+    if rows.count is None:
+        return list(write(table, batches(0), folder))
+    numbers = rows.session.context.parallelize(range(rows.count), rows.count)
+    return numbers.flatMap(lambda task: write(table, batches(task), folder)).collect()
 
 
 def _write_mapped(table: Table, rows: Mapped, folder: Place) -> list[Written]:

@@ -9,13 +9,13 @@ from pyspark.sql import functions as F
 from .frames import map_batches, to_polars, to_spark
 from .packing import pack, unpack
 from .session import Session
-from .store import Few, Groups, GroupStep, Mapped
+from .store import Groups, GroupStep, Mapped, Tasks
 from .tables import Column, Table
 
 
 def fetched(
     session: Session, groups: Groups, fetch: Callable[[list[str]], pl.DataFrame], step: GroupStep
-) -> Mapped | Few:
+) -> Mapped | Tasks:
     """Each task reads its own groups' rows from the table's files, so nothing is shuffled."""
     key = groups.key
 
@@ -24,9 +24,9 @@ def fetched(
         for one in about.sort(key).iter_slices(1):
             yield from step(rows.pop((one[key].item(),)), one)
 
-    if groups.count == 1:
+    if groups.count == 1 or groups.beside is None:
         about = groups.tasks if groups.beside is None else groups.tasks.join(to_polars(groups.beside), key, "left")
-        return Few(session, lambda: run(about))
+        return Tasks(session, groups.count if groups.count > 1 else None, lambda task: run(about.filter(task=task)))
     tasks = session.spark.range(0, groups.count, 1, groups.count).toDF("task")
     return Mapped(_beside(tasks.join(F.broadcast(to_spark(session.spark, groups.tasks)), "task", "inner"), groups), run)
 

@@ -59,7 +59,7 @@ class ObjectPath:
         with self._asking() as client:
             return bytes(client.get(self.key).bytes())
 
-    def write_bytes(self, content: bytes | memoryview | Path) -> None:
+    def write_bytes(self, content: bytes | Path) -> None:
         """The object appears only once all of it has arrived."""
         with self._asking(must_exist=True) as client:
             client.put(self.key, content)

@@ -155,7 +155,7 @@ def _write_file(table: Table, rows: pa.Table, size: float, folder: Place) -> Wri
             write_table(rows, stream, **options)
         return describe(table, file.name, file.stat().st_size, footers[0])
     write_table(rows, content := pa.BufferOutputStream(), **options)
-    file.write_bytes(body := memoryview(content.getvalue()))
+    file.write_bytes(body := content.getvalue().to_pybytes())
     return describe(table, file.name, len(body), footers[0])
 
 

@@ -5,13 +5,15 @@ from __future__ import annotations
 import atexit
 import hashlib
 import logging
+import math
 import os
 import subprocess
 import sys
+from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from ..conf.errors import AcrelakeError
 from ..conf.settings import SparkSettings
@@ -20,9 +22,12 @@ from .jars import cache_folder, ensure_jars
 from .java import find_java
 
 if TYPE_CHECKING:
+    from pyspark import SparkContext
     from pyspark.sql import SparkSession
 
 log = logging.getLogger(__name__)
+
+T = TypeVar("T")
 
 _JOBS_WORTH_ARCHIVING = 6  # About one ingest through to Gold; fewer leave most classes unloaded.
 
@@ -53,37 +58,66 @@ class Session:
 
     def __init__(self, settings: SparkSettings, log_file: Path, spark: SparkSession | None = None) -> None:
         self._settings, self._given, self.log_file = settings, spark, log_file
-        self._starting: Future[SparkSession] | None = None
+        self._starts: dict[str, Future[Any]] = {}
 
-    def warm(self) -> Future[SparkSession]:
-        """Start Spark in the background."""
-        if self._starting is None:
-            self._starting = _STARTER.submit(self._open)
-        return self._starting
+    def warm(self, *, sql: bool = True) -> None:
+        """Start Spark in the background. Without `sql` it only runs tasks, and starts in half the time."""
+        self._start(self._open_context)
+        if sql:
+            self._start(self._open)
+
+    @property
+    def context(self) -> SparkContext:
+        return self._started(self._open_context)
 
     @property
     def spark(self) -> SparkSession:
-        try:
-            spark = self.warm().result()
-        except Exception:
-            self._starting = None
-            raise
+        self._started(self._open_context)
+        spark = self._started(self._open)
         spark._jvm.SparkSession.setActiveSession(spark._jsparkSession)  # pyright: ignore - the JVM keeps one a thread.
         return spark
 
-    def tasks(self) -> tuple[int, int]:
+    def tasks_for(self, amount: float, per_task: int) -> int:
+        """Enough to keep every core busy, and each within bounds."""
+        cores = self.context.defaultParallelism
+        return cores * max(1, math.ceil(amount / (per_task * cores)))
+
+    def progress(self) -> tuple[int, int]:
         """How many tasks of Spark's running stages are done, and how many they have."""
-        if not (self._starting and self._starting.done()) or self._starting.exception():
+        start = self._starts.get(self._open_context.__name__)
+        if not (start and start.done()) or start.exception():
             return 0, 0
-        tracker = self.spark.sparkContext.statusTracker()
+        tracker = self.context.statusTracker()
         stages = [stage for number in tracker.getActiveStageIds() if (stage := tracker.getStageInfo(number))]
         return sum(stage.numCompletedTasks for stage in stages), sum(stage.numTasks for stage in stages)
 
-    def _open(self) -> SparkSession:
+    def _start(self, opening: Callable[[], T]) -> Future[T]:
+        if opening.__name__ not in self._starts:
+            self._starts[opening.__name__] = _STARTER.submit(opening)
+        return self._starts[opening.__name__]
+
+    def _started(self, opening: Callable[[], T]) -> T:
+        try:
+            return self._start(opening).result()
+        except Exception:
+            self._starts.clear()
+            raise
+
+    def _open_context(self) -> SparkContext:
         if not find_spec("pyspark"):
             raise AcrelakeError("This needs Spark: install Acrelake with its `spark` extra (`pip install '.[spark]'`).")
+        from pyspark import SparkContext
+
+        if spark := self._given or _runtimes():
+            return spark.sparkContext
+        return SparkContext._active_spark_context or _launch(self._settings, self.log_file)
+
+    def _open(self) -> SparkSession:
+        context = self._start(self._open_context).result()
+        from pyspark.sql import SparkSession
+
         os.environ["SCARF_NO_ANALYTICS"] = "true"  # Sedona otherwise reports its use over the network.
-        spark = self._given or _runtimes() or _launch(self._settings, self.log_file)
+        spark = self._given or _runtimes() or SparkSession(context)
         spark.conf.set("spark.sql.parquet.outputTimestampType", "TIMESTAMP_MICROS")
         if spark.conf.get("acrelake.sedona", None) is None:
             # `SedonaContext.create` in Python makes this call, after a job and a second of imports.
@@ -108,11 +142,10 @@ def _runtimes() -> SparkSession | None:
     return SparkSession.builder.getOrCreate() if hosted else SparkSession._instantiatedSession
 
 
-def _launch(settings: SparkSettings, log_file: Path) -> SparkSession:
+def _launch(settings: SparkSettings, log_file: Path) -> SparkContext:
     import pyspark
     from pyspark.java_gateway import launch_gateway
     from pyspark.logger import PySparkLogger
-    from pyspark.sql import SparkSession
 
     java = find_java()
     classpath = os.pathsep.join(map(str, ensure_jars(java)))
@@ -148,16 +181,15 @@ def _launch(settings: SparkSettings, log_file: Path) -> SparkSession:
             gateway: Any = launch_gateway(properties, {"stdout": noise, "stderr": noise})
         except RuntimeError:
             raise AcrelakeError(f"Spark did not start; {log_file} says why.") from None
-    spark = SparkSession(pyspark.SparkContext(conf=properties, gateway=gateway))
+    context = pyspark.SparkContext(conf=properties, gateway=gateway)
     if draft:
-        atexit.register(_keep_archive, spark, gateway.proc, draft, archive)
-    return spark
+        atexit.register(_keep_archive, context, gateway.proc, draft, archive)
+    return context
 
 
-def _keep_archive(spark: SparkSession, jvm: subprocess.Popen[bytes], draft: Path, archive: Path) -> None:
+def _keep_archive(context: SparkContext, jvm: subprocess.Popen[bytes], draft: Path, archive: Path) -> None:
     """The JVM writes its archive as it exits; only a finished one may get the name that others load."""
-    context = spark.sparkContext
-    jobs = 0 if context._jsc is None else len(context.statusTracker().getJobIdsForGroup())
+    jobs = len(context.statusTracker().getJobIdsForGroup()) if context._jsc and _runtimes() else 0
     context.stop()
     if jobs < _JOBS_WORTH_ARCHIVING:
         jvm.kill()

@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from datetime import timedelta
+from itertools import chain
 from typing import TYPE_CHECKING, Protocol, TypeAlias
 
 import polars as pl
@@ -39,22 +40,29 @@ class Mapped:
 
 
 @dataclass(frozen=True)
-class Few:
-    """The same for work so small that the driver does it, in less time than an executor's Python takes to start."""
+class Tasks:
+    """The same where each task fetches its own input. Writing them needs no DataFrame, which takes seconds to plan."""
 
     session: Session
-    batches: Callable[[], Iterable[pl.DataFrame]]
+    count: int | None
+    """None for work so small that the driver does it, as task 0, in less time than an executor takes to start."""
+    batches: Callable[[int], Iterable[pl.DataFrame]]
+    """Of the task with that number."""
 
     def as_frame(self, output: Table) -> DataFrame:
-        from .frames import to_spark
+        from .frames import map_batches, to_spark
 
-        rows = pl.concat([output.of([]), *map(output.conform, self.batches())])
-        return to_spark(self.session.spark, rows).coalesce(1)
+        batches = self.batches
+        if self.count is None:
+            rows = pl.concat([output.of([]), *map(output.conform, batches(0))])
+            return to_spark(self.session.spark, rows).coalesce(1)
+        numbers = self.session.spark.range(0, self.count, 1, self.count)
+        return map_batches(numbers, lambda own: chain.from_iterable(map(batches, own["id"])), output)
 
 
 GroupStep = Callable[[pl.DataFrame, pl.DataFrame], Iterable[pl.DataFrame]]
 """The same for a group: it takes all the group's rows, and one row about it."""
-Rows: TypeAlias = "pl.DataFrame | DataFrame | Mapped | Few"
+Rows: TypeAlias = "pl.DataFrame | DataFrame | Mapped | Tasks"
 
 
 @dataclass(frozen=True)
@@ -84,6 +92,11 @@ class Tidied:
     after: int
     removed: int | None
     """Expired and orphaned files that were deleted; None where the catalog does not say."""
+
+
+def in_even_runs(size: pl.Expr, tasks: int) -> pl.Expr:
+    """A task for each row, counted from 0, so that each has neighbouring rows and about as much as any other."""
+    return ((size.cum_sum() - size / 2) * tasks // (size.sum() + 1)).rle_id().cast(pl.Int64)
 
 
 def check_format(stamp: str, location: str) -> None:
@@ -135,11 +148,11 @@ class Store(Protocol):
         """Rows on Spark, as they are now: later writes do not show."""
         ...
 
-    def map_rows(self, table: Table, scope: Scope, columns: Sequence[str], step: Step) -> Mapped | Few:
+    def map_rows(self, table: Table, scope: Scope, columns: Sequence[str], step: Step) -> Mapped | Tasks:
         """What an Arrow function makes of a table's rows, on the executors. Batches are cut anywhere."""
         ...
 
-    def map_groups(self, table: Table, groups: Groups, columns: Sequence[str], step: GroupStep) -> Mapped | Few:
+    def map_groups(self, table: Table, groups: Groups, columns: Sequence[str], step: GroupStep) -> Mapped | Tasks:
         """The same for whole groups of its rows, a group at a time."""
         ...
 

@@ -36,7 +36,7 @@ def settled(events, **outlines):
 def areas(events):
     """Swept, and covered before clipping."""
     (stretches,) = gather(settled(events).sort("device_id", "event_at"))
-    (drawn,) = draw_swaths(stretches.drop_nulls("fixes").with_columns(pl.concat_list("fixes")))
+    (drawn,) = draw_swaths(stretches.drop_nulls("fixes").with_columns(pl.concat_list("fixes"), patches=[]))
     swept = (drawn["distance_m"] * drawn["width_m"]).sum()
     return swept, geodesic_area(shapely.union_all(shapely.from_wkb(drawn["swath"].to_numpy())))
 

@@ -31,7 +31,7 @@ def build(work: Work) -> Iterator[Output]:
         again = work.store.frame(RESUBMISSIONS, scope).where(F.col("source").isNotNull())
         days = (
             work.store.frame(VALIDATED, shards)
-            .repartition(work.tasks(len(shards.values), _DAYS_PER_TASK), "day")
+            .repartition(work.store.session.tasks_for(len(shards.values), _DAYS_PER_TASK), "day")
             .groupBy("day")
             .agg(F.collect_list("body").alias("bodies"))
             .join(again.groupBy("day").agg(F.collect_list(verdict).alias("resubmissions")), "day", "left")

@@ -39,7 +39,7 @@ def build(work: Work) -> Iterator[Output]:
         step = partial(_swaths_of, wanted=None if work.rebuild else index.select("day", *WORK))
         drawn = store.map_groups(FIXES, shards, NEEDED, step).as_frame(SWATHS)
         if shards.count > 1:
-            drawn = drawn.repartition(work.tasks(index.height, _SLICES_PER_TASK), *WORK[:2])
+            drawn = drawn.repartition(store.session.tasks_for(index.height, _SLICES_PER_TASK), *WORK[:2])
         rows = operations(drawn, store.frame(BOUNDARIES, zones), settings.operations, settings.seasons)
     yield Output(OPERATIONS, rows, replaced, written=zones)
 

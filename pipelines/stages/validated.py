@@ -39,9 +39,12 @@ def build(work: Work) -> Iterator[Output]:
         }
     if not (todo or work.rebuild):
         return
-    work.store.session.warm()
+    kinds = {with_its_sources(each.flags, work.settings).kind for each in todo.values()}
+    only_layers = all(contract_for(kind, work.settings.layers) for kind in kinds)
+    if not only_layers:
+        work.store.session.warm()
     parcels = parcels_of(work, todo.values(), discards)
-    reader = ParcelReader(work.settings, _contracts(work, parcels))
+    reader = ParcelReader(work.settings, {} if only_layers else _contracts())
     # A parcel of one payload is read where it lies. Only the others need a shuffle.
     alone, spread = defaultdict(list), []
     for parcel in parcels:
@@ -97,10 +100,8 @@ def _divided(work: Work, whole: Parcel, heads: dict[str, bytes]) -> list[Parcel]
     return [whole.cut([part], head) for part in file.parts] if reader and reader.takes_parts(head) else [whole]
 
 
-def _contracts(work: Work, parcels: list[Parcel]) -> dict[str, Contract]:
+def _contracts() -> dict[str, Contract]:
     """Layers need none of them, and pandera is slow to import."""
-    if all(contract_for(parcel.reading.flags.kind, work.settings.layers) for parcel in parcels):
-        return {}
     from ...silver import contracts
 
     return contracts.compiled()
@@ -113,7 +114,7 @@ def _gathered(work: Work, parcels: list[Parcel]) -> DataFrame:
     bodies = work.store.frame(PAYLOADS, Among("payload_id", set(manifest["payload_id"])))
     return (
         bodies.join(F.broadcast(to_spark(bodies.sparkSession, manifest)), "payload_id", "inner")
-        .repartitionByRange(work.tasks(len(parcels), per_task=100), "index")
+        .repartitionByRange(work.store.session.tasks_for(len(parcels), per_task=100), "index")
         .groupBy("index")
         .agg(F.collect_list(F.struct("payload_id", "body")).alias("payloads"))
     )

@@ -172,5 +172,4 @@ def _looked_at(rows: pl.DataFrame, drawn: pl.Series, terms: LayerGeometry) -> pl
 
 
 def _with_some(column: pl.Series, chosen: NDArray[np.bool_], values: pl.Series) -> pl.Series:
-    order = np.where(chosen, len(column) + np.cumsum(chosen) - 1, np.arange(len(column)))
-    return pl.concat([column, values.cast(column.dtype).rename(column.name)]).gather(order)
+    return column.clone().scatter(np.flatnonzero(chosen), values.cast(column.dtype))

@@ -58,7 +58,12 @@ FEATURES = Table(
 IDS = Table(
     "silver.feature_ids",
     "the ids that one piece has in one bucket",
-    (_SHARD, PIECE, Column("n", "long", "How many"), Column("body", "binary", "With their hashes, packed", codec="none")),
+    (
+        _SHARD,
+        PIECE,
+        Column("n", "long", "How many"),
+        Column("body", "binary", "With their hashes, packed", codec="none"),
+    ),
     key="piece",
     indexed=("shard",),
     order="shard",

@@ -12,7 +12,7 @@ from ..layers.wkb import of_points
 from ..records import Document, Finding, Note, Records
 from .cells import folded
 
-BATCH_ROWS, BATCH_BYTES = 65_536, 16 << 20
+BATCH_ROWS, BATCH_BYTES = 32_768, 8 << 20
 
 _DEGREES = ("longitude", "lon", "long", "lng", "longitudedd", "londd"), ("latitude", "lat", "latitudedd", "latdd")
 _GRID = ("x", "easting", "pointx", "xcoord"), ("y", "northing", "pointy", "ycoord")
