@@ -20,6 +20,7 @@ from ..storage.session import Session, on_databricks
 from .feeds import Batch, Destination, Feed, Position
 from .micro_batches import available_now
 
+_LOST = "deleted unread"  # It stays in the position until a drain gets far enough to tell of it.
 _PATIENCE = {"request.timeout.ms": "10000", "default.api.timeout.ms": "10000"}
 
 
@@ -45,12 +46,13 @@ class KafkaFeed(Feed):
 
         try:
             partitions = self._partitions(spark._jvm, properties)
-            lost = sum(max(0, each.first - position.get(each.key, each.first)) for each in partitions)
+            lost = position.get(_LOST, 0)
+            lost += sum(max(0, each.first - position.get(each.key, each.first)) for each in partitions)
             position = {**position, **{each.key: _start(each, position.get(each.key)) for each in partitions}}
+            position |= {_LOST: lost} if lost else {}
             if behind := [each for each in partitions if position[each.key] < each.end]:
-                yield from self._stream(spark, properties, behind, position)
-            else:
-                yield Batch(position)
+                position = yield from self._stream(spark, properties, behind, position)
+            yield Batch({key: value for key, value in position.items() if key != _LOST})
         except (Py4JJavaError, PySparkException) as error:
             causes = re.findall(r"kafka\.[\w.]*\.(\w+Exception: [^\n]*)", str(error)) or str(error).splitlines()[:1]
             why = re.sub(r"\.( .*)?$", "", without_secrets(causes[-1]))[:200]
@@ -65,7 +67,8 @@ class KafkaFeed(Feed):
 
     def _stream(
         self, spark: Any, properties: dict[str, str], partitions: list[Partition], position: dict[str, int]
-    ) -> Generator[Batch]:
+    ) -> Generator[Batch, None, dict[str, int]]:
+        """Returns the position that it reached."""
         starts = defaultdict(dict)
         for each in partitions:
             starts[each.topic][each.number] = position[each.key]
@@ -78,12 +81,16 @@ class KafkaFeed(Feed):
         keys = {(each.topic, str(each.number)): each.key for each in partitions}
         rows = stream.load().selectExpr("topic", "partition", "offset AS position", "value AS body")
         with closing(available_now(rows, None)) as micro_batches:
-            for messages in micro_batches:
+            while True:
+                try:
+                    messages = next(micro_batches)
+                except StopIteration as end:
+                    # A transaction's marker takes an offset but is no message, so this may lie past the last.
+                    done = {keys[topic, n]: at for topic, own in (end.value or {}).items() for n, at in own.items()}
+                    return position | {key: max(position[key], at) for key, at in done.items()}
                 ends = messages.group_by("topic", "partition").agg(pl.col("position").cast(pl.Int64).max() + 1)
                 position = position | {keys[topic, number]: end for topic, number, end in ends.rows()}
                 yield Batch(position, messages)
-        # A transaction's marker takes an offset but is no message, so the last message may lie before the end.
-        yield Batch(position | {each.key: max(position[each.key], each.end) for each in partitions})
 
     def _properties(self) -> dict[str, str]:
         settings = self._settings

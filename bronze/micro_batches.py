@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Generator, Iterator
 from queue import Empty, Queue
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
@@ -14,8 +15,11 @@ if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
 
-def available_now(stream: DataFrame, checkpoint: str | None) -> Generator[pl.DataFrame]:
-    """The `MESSAGES` that are there now. Spark counts a micro-batch as done only when the next rows are asked for."""
+def available_now(stream: DataFrame, checkpoint: str | None) -> Generator[pl.DataFrame, None, Any]:
+    """The `MESSAGES` that are there now. Spark counts a micro-batch as done only when the next rows are asked for.
+
+    Returns the source's offsets after the last that is done, which fall short if something else stopped the query.
+    """
     offered: Queue[pl.DataFrame] = Queue()
     landed: Queue[bool] = Queue()
 
@@ -36,6 +40,7 @@ def available_now(stream: DataFrame, checkpoint: str | None) -> Generator[pl.Dat
             yield messages
             landed.put(True)
         query.awaitTermination()
+        return query.lastProgress and json.loads(query.lastProgress.json)["sources"][0]["endOffset"]
     finally:
         landed.put(False)
         query.stop()

@@ -2,7 +2,9 @@
 
 import json
 import logging
+from contextlib import closing
 from datetime import timedelta
+from threading import Thread
 
 import pytest
 from making import NOON, F, event, rows, write_fields
@@ -24,7 +26,9 @@ from sourcing import (
 
 from acrelake import Lake
 from acrelake.bronze import micro_batches
-from acrelake.bronze.kafka import with_kafka
+from acrelake.bronze.feeds import Destination
+from acrelake.bronze.kafka import connect, with_kafka
+from acrelake.pipelines.batches import land_batches
 from acrelake.pipelines.draining import Sources
 from acrelake.pipelines.graph import SETTLING
 
@@ -162,7 +166,7 @@ def test_kafka_messages_reach_silver_once_through_a_kill_and_a_restart(kafka, sp
 
 def test_kafka_says_once_what_it_deleted_unread(kafka, spark, tmp_path):
     servers = f"127.0.0.1:{kafka.open_port}"
-    lake = lake_with(tmp_path, a={"kafka": {"servers": servers, "topics": "brief"}})
+    lake = lake_with(tmp_path, a={"kafka": {"servers": servers, "topics": "brief", "batch_messages": 1}})
     assert "UnknownTopicOrPartition" in drain(lake)[0]
     client = with_kafka(lake.store.session)._jvm.org.apache.kafka
     admin = client.clients.admin.AdminClient.create({"bootstrap.servers": servers})
@@ -175,5 +179,21 @@ def test_kafka_says_once_what_it_deleted_unread(kafka, spark, tmp_path):
     )
     admin.deleteRecords({client.common.TopicPartition("brief", 0): before(3)}).all().get()
     admin.close()
+    with closing(connect(lake.settings.sources["a"].connection, to := Destination(lake.store, "a", None))) as feed:
+        next(land_batches(feed, to))  # This drain is cut off before it can tell.
     assert "Kafka deleted 3 messages unread" in drain(lake)[0]
     assert (drain(lake), landed(lake)["position"].to_list()) == ([], ["3", "4"])
+
+
+def test_kafka_skips_nothing_when_its_query_is_stopped_from_outside(kafka, spark, tmp_path):
+    source = {"servers": f"127.0.0.1:{kafka.open_port}", "topics": "stopped", "batch_messages": 2}
+    lake = lake_with(tmp_path, a={"kafka": source})
+    produce(kafka, lake, fixes(range(8)), "stopped")
+    to = Destination(lake.store, "a", None)
+    for _ in land_batches(connect(lake.settings.sources["a"].connection, to), to):
+        for query in spark.streams.active:
+            Thread(target=query.stop).start()  # It waits for this batch.
+            eventually(lambda query=query: not query.isActive)
+    assert landed(lake).height < 8
+    drain(lake)
+    assert landed(lake).height == 8
