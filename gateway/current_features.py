@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from functools import lru_cache
 from typing import Any
 
@@ -24,7 +25,7 @@ class Collection:
     store: Store
     name: str
     index: pl.DataFrame
-    """Each feature's `id`, box and `place`, in order of that, which a change makes no page skip."""
+    """Each feature's `id`, box and `place`, in order of that. A feature keeps its place when it is corrected."""
 
     def extent(self) -> list[float] | None:
         box = self.index.select(pl.min("west", "south"), pl.max("east", "north")).row(0)
@@ -61,16 +62,17 @@ class Collection:
         return chosen.join(rows, on=["piece", "record"], maintain_order="left")
 
 
-def collection(lake: Lake, name: str) -> Collection:
-    index = _fields(lake) if name == FIELDS else _layer(lake.store, name, lake.store.version(FEATURES))
+def collection(lake: Lake, name: str, at: datetime | None = None) -> Collection:
+    """With `at`, the fields are as they were then."""
+    index = _fields(lake, at) if name == FIELDS else _layer(lake.store, name, lake.store.version(FEATURES))
     return Collection(lake.store, name, index)
 
 
-def _fields(lake: Lake) -> pl.DataFrame:
+def _fields(lake: Lake, at: datetime | None) -> pl.DataFrame:
     drawn = lake.store.rows(BOUNDARIES, columns=["zone_id", "revision", "geometry", *_BOX])
     if drawn.is_empty():
         return drawn.with_columns(id="zone_id", place="zone_id", attributes="zone_id")
-    current = lake.boundaries.list().with_columns(pl.col("effective_from").dt.to_string("%Y-%m-%dT%H:%M:%S%.fZ"))
+    current = lake.boundaries.list(at=at).with_columns(pl.col("effective_from").dt.to_string("%Y-%m-%dT%H:%M:%S%.fZ"))
     said = current.select("zone_id", "revision", attributes=pl.struct(pl.all()).struct.json_encode())
     return said.join(drawn, on=["zone_id", "revision"]).with_columns(id="zone_id", place="zone_id").sort("place")
 
@@ -78,6 +80,7 @@ def _fields(lake: Lake) -> pl.DataFrame:
 @lru_cache(maxsize=4)
 def _layer(store: Store, name: str, version: int | None) -> pl.DataFrame:
     columns = ["feature_id", "is_current", "piece", "reading", "record", *_BOX]
-    rows = store.rows(FEATURES, Among("layer", [name]), columns).filter("is_current").sort("reading", "record")
-    place = pl.concat_str(pl.col("reading", "record").cast(pl.String).str.zfill(18))
-    return rows.select("piece", "record", *_BOX, id="feature_id", place=place)
+    rows = store.rows(FEATURES, Among("layer", [name]), columns).sort("reading", "record")
+    place = pl.concat_str(pl.col("reading", "record").cast(pl.String).str.zfill(18)).first().over("feature_id")
+    rows = rows.select("piece", "record", *_BOX, "is_current", id="feature_id", place=place)
+    return rows.filter("is_current").drop("is_current").sort("place")

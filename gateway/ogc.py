@@ -1,17 +1,41 @@
 """OGC API Features, Part 1, for the boundaries and the layers."""
 
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from datetime import UTC, datetime
 from typing import Annotated, Any, Literal
 
 import msgspec
 import polars as pl
-from fastapi import APIRouter, HTTPException, Query, Request, Response
+from fastapi import APIRouter, Depends, FastAPI, HTTPException, Query, Request, Response
 from pydantic import AfterValidator, Field
 
 from ..conf.models import Strict
+from ..pipelines.lake import Lake
 from .auth import needs
 from .current_features import FIELDS, Collection, collection
 
-router = APIRouter(prefix="/ogc", tags=["OGC API Features"], dependencies=[needs("layers:read")])
+
+@asynccontextmanager
+async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
+    """A store is for one thread at a time, so these routes take turns at a `Lake` of their own."""
+    lake = app.state.lake
+    app.state.ogc_lake, app.state.ogc_turn = Lake(lake.store.location, settings=lake.overrides), asyncio.Lock()
+    yield
+
+
+async def _in_turn(request: Request) -> AsyncIterator[None]:
+    async with request.app.state.ogc_turn:
+        yield
+
+
+router = APIRouter(
+    prefix="/ogc",
+    tags=["OGC API Features"],
+    dependencies=[needs("layers:read"), Depends(_in_turn, scope="function")],
+    lifespan=_lifespan,
+)
 
 _CRS84 = "http://www.opengis.net/def/crs/OGC/1.3/CRS84"
 _CONFORMS = [f"http://www.opengis.net/spec/ogcapi-features-1/1.0/conf/{name}" for name in ("core", "geojson")]
@@ -46,7 +70,7 @@ class Page(Strict):
     offset: int = Field(0, ge=0, lt=2**31)
     after: str | None = Field(None, description="From a `next` link.")
     bbox: Annotated[str, AfterValidator(_is_box)] | None = None
-    datetime: str | None = Field(None, description="These features have no time of their own, so all match.")
+    datetime: str | None = Field(None, description="An instant, for the fields as they were. All of a layer matches.")
     f: Literal["json", "geojson"] | None = None
 
 
@@ -89,7 +113,7 @@ def describe(request: Request, name: str) -> dict[str, Any]:
 @router.get("/collections/{name}/items", response_class=GeoJson)
 def items(request: Request, name: str, page: Annotated[Page, Query()]) -> GeoJson:
     """The current version of each feature, or each field's revision in force."""
-    source = _collection(request, name)
+    source = _collection(request, name, _instant(page.datetime) if page.datetime and name == FIELDS else None)
     matched = source.touching(_corners(page.bbox)) if page.bbox else source.index
     left = (matched.filter(pl.col("place") > page.after) if page.after else matched).slice(page.offset)
     shown, links = left.head(min(page.limit, _MOST)), [_link(request.url, "self", _GEOJSON)]
@@ -114,7 +138,15 @@ def _names(request: Request) -> list[str]:
     return list(dict.fromkeys([FIELDS, *request.app.state.intake.settings.layers]))
 
 
-def _collection(request: Request, name: str) -> Collection:
+def _instant(text: str) -> datetime:
+    try:
+        moment = datetime.fromisoformat(text)
+        return moment.replace(tzinfo=moment.tzinfo or UTC).astimezone(UTC)
+    except (ValueError, OverflowError):
+        raise HTTPException(400, "For the fields, `datetime` is one instant, such as 2026-06-01T00:00:00Z.") from None
+
+
+def _collection(request: Request, name: str, at: datetime | None = None) -> Collection:
     if name not in (names := _names(request)):
         raise HTTPException(404, f"There is no such collection; there are {', '.join(names)}.")
-    return collection(request.app.state.lake, name)
+    return collection(request.app.state.ogc_lake, name, at)

@@ -34,11 +34,12 @@ class Boundaries:
     def __init__(self, lake: Lake) -> None:
         self._lake = lake
 
-    def list(self, *, retired: bool = False) -> pl.DataFrame:
-        """Each field's revision in force now, or its first if that is yet to come."""
+    def list(self, *, retired: bool = False, at: datetime | None = None) -> pl.DataFrame:
+        """Each field's revision in force now, or its first if that is yet to come; or just those in force `at`."""
         rows = self._lake.opened().rows(BOUNDARIES, columns=[name for name in BOUNDARIES.names if name != "geometry"])
         start = pl.col("effective_from")
-        current = rows.filter((start <= datetime.now(UTC)) | (start == start.min().over("zone_id")))
+        begun = start <= (at or datetime.now(UTC)).astimezone(UTC)
+        current = rows.filter(begun if at else begun | (start == start.min().over("zone_id")))
         current = current.sort("zone_id", "effective_from", "revision").unique(
             "zone_id", keep="last", maintain_order=True
         )

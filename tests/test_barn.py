@@ -159,6 +159,7 @@ def test_the_overview_has_the_list_and_each_trend_and_is_sent_once(north):
         ["7 (12/345)"],
         2,
     )
+    assert herd["dayEndedAt"] == "2025-05-11T04:00:00-05:00"
     trend = herd["animals"][0]["trends"]["RuminationTime"]
     assert (trend["values"], trend["imputed"][-3:]) == ([None] * 11 + [720] * 9 + [360], [False, True, False])
     assert north.get(answer.url, headers={"If-None-Match": answer.headers["ETag"]}).status_code == 304
@@ -282,6 +283,13 @@ def test_the_page_follows_the_forwarders_rules(farm, browser):
         assert len(posts) == 8
         card(page, "Eight").get_by_role("button", name="Retry").click()
         expect(card(page, "Eight")).to_contain_text("Synced")  # Though this phone's clock is now far ahead.
+
+        page.route("**/remarks", lambda route: route.fulfill(status=404, body="<h1>A proxy's page</h1>"), times=1)
+        write_remark(page, "Proxied")
+        while "Synced" not in (shown := card(page, "Proxied").inner_text()):
+            assert "Failed" not in shown
+            page.clock.fast_forward(59_000)
+            page.wait_for_timeout(50)
 
         statuses.append(422)
         write_remark(page, "Refused")

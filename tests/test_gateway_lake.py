@@ -120,10 +120,27 @@ def test_pages_hold_each_current_feature_once(fed):
         page = fed.client.get(url).json()
         features += page["features"]
         url = next((link["href"] for link in page["links"] if link["rel"] == "next"), None)
-    assert sorted(each["id"] for each in features) == sorted(f"i{n}" for n in range(25))
+    assert [each["id"] for each in features] == [f"i{n}" for n in range(25)]  # A correction kept its place.
     corrected = fed.client.get(f"{ITEMS}/i1").json()
     assert corrected["properties"]["priority_level"] == 5
     assert shapely.geometry.shape(corrected["geometry"]).exterior.is_ccw
+
+
+def test_the_fields_can_be_had_as_they_were(new_lake, tmp_path):
+    lake = new_lake()
+    for day, outline in (("2024-01-01", F), ("2025-01-01", F.buffer(-0.001))):
+        lake.ingest(write_fields(tmp_path / f"{day}.geojson", F=outline), effective_from=day)
+    with serving(lake) as gateway:
+        answers = [
+            gateway.client().get("/ogc/collections/boundaries/items", params={"datetime": at})
+            for at in ("2023-06-01T00:00:00Z", "2024-06-01T00:00:00Z", "2025-06-01T00:00:00Z", "2024-06-01/..")
+        ]
+    assert [[each["properties"]["revision"] for each in one.json()["features"]] for one in answers[:3]] == [
+        [],
+        [1],
+        [2],
+    ]
+    assert answers[3].status_code == 400
 
 
 def test_a_box_picks_by_geometry_and_an_unknown_filter_is_refused(fed):

@@ -13,7 +13,7 @@ export function sessionOf(token) {
 
 const at = (place, what) => `locations/${encodeURIComponent(place.scheme)}/${encodeURIComponent(place.id)}/${what}`;
 
-// Status 0 is no answer. So is a success that is not JSON, such as a hotspot's sign-in page.
+// Status 0 is no answer. So is a success or a refusal that is not JSON, such as a hotspot's or a proxy's page.
 async function ask(session, path, { body, tag } = {}) {
   const headers = { Authorization: `Bearer ${session.token}`, ...(body && { "Content-Type": "application/json" }), ...(tag && { "If-None-Match": tag }) };
   try {
@@ -21,9 +21,10 @@ async function ask(session, path, { body, tag } = {}) {
       method: body ? "POST" : "GET", body: body && JSON.stringify(body), headers,
       cache: "no-store", redirect: "error", signal: AbortSignal.timeout(RULES.timeout_s * 1000),
     });
-    const json = response.ok ? await response.json() : await response.json().catch(() => ({}));
-    if (response.status === 401 && (await recall("session"))?.token === session.token) await keep("session", { ...session, refused: true });
-    return { status: response.status, json, headers: response.headers };
+    const json = await response.json().catch(() => null), { status } = response;
+    if (!json && ![304, 413].includes(status) && outcomeOf(status) !== "failed") throw new TypeError("Not the gateway");
+    if (status === 401 && (await recall("session"))?.token === session.token) await keep("session", { ...session, refused: true });
+    return { status, json: json ?? {}, headers: response.headers };
   } catch {
     return { status: 0, json: {}, headers: new Headers() };
   }

@@ -34,7 +34,8 @@ const concerns = (herd, cow, remark) => remark.animal.id === cow.identifier.id
 const hers = ({ herd, remarks }, cow) => remarks.filter(({ remark }) => concerns(herd, cow, remark));
 
 // Someone has written about her since the list's day, so nobody else need walk over.
-const isSeen = (state, cow) => cow.finding && hers(state, cow).some(({ remark }) => new Date(remark.eventDateTime) >= new Date(`${state.herd.day}T24:00`));
+const isSeen = (state, cow) => cow.finding && hers(state, cow)
+  .some((entry) => entry.state !== "Failed" && new Date(entry.remark.eventDateTime) >= new Date(state.herd.dayEndedAt));
 
 function cowCard(state, cow) {
   const [newest] = hers(state, cow), seen = isSeen(state, cow);

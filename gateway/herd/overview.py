@@ -35,6 +35,7 @@ def overview(roster: Roster, settings: Settings, location: str) -> Overview:
     return Overview(
         name=next(iter(store.rows(LOCATIONS.table).filter(location_id=location)["name"]), None),
         day=morning.day,
+        day_ended_at=morning.day and roster.start_of(location, morning.day + timedelta(1)),
         days=days,
         units={name: metric.unit for name, metric in settings.metrics.items()},
         with_enough_data=morning.animals,

@@ -1,9 +1,8 @@
 """The routes that read and take remarks."""
 
 from dataclasses import replace
-from datetime import UTC, date, datetime, time, timedelta
+from datetime import UTC, datetime, timedelta
 from typing import Annotated, Any
-from zoneinfo import ZoneInfo
 
 import polars as pl
 from fastapi import APIRouter, HTTPException, Request, Response
@@ -12,7 +11,6 @@ from fastapi.concurrency import run_in_threadpool
 from ...conf.flags import Flags
 from ...silver import contracts, requests
 from ...silver.records import Context
-from ...silver.references.herd import LOCATIONS
 from ...silver.remarks.checking import NOTE_CHARACTERS
 from ...silver.remarks.tables import KIND, NO_SCHEME
 from ...silver.validation import KINDS
@@ -50,20 +48,15 @@ _REMARK = _object(
 def remarks(place: Place, desk: Desk, filters: Filters, paging: Paging) -> Collection[Remark]:
     """In the order in which the gateway learnt of them. A retracted one has only its `meta`, with `isDeleted`."""
     with desk.roster() as roster:
-        places = roster.store.rows(LOCATIONS.table).filter(location_id=place.id)
-    zone, first_hour = places.select("timezone", "day_start_hour").row(0) if places.height else (None, None)
-
-    def start_of(day: date) -> int:
-        return microseconds(datetime.combine(day, time(first_hour or 0), ZoneInfo(zone or "UTC")))
-
+        start, end = (roster.start_of(place.id, day) for day in (filters.first, filters.last + timedelta(days=1)))
     conditions = {
         "location_id = ?": place.id,
         "modified >= ?": max(microseconds(paging.modified_from), paging.after[0] + 1),
         "modified < ?": microseconds(paging.modified_to),
         "(note IS NULL OR animal_id = ?)": filters.animal_id,
         "coalesce(lower(animal_scheme) = lower(?), 1)": filters.animal_scheme,
-        "coalesce(event_at >= ?, 1)": start_of(filters.first),
-        "coalesce(event_at < ?, 1)": start_of(filters.last + timedelta(days=1)),
+        "coalesce(event_at >= ?, 1)": microseconds(start),
+        "coalesce(event_at < ?, 1)": microseconds(end),
     }
     with desk.book() as book:
         rows = book.find(conditions, paging.size + 1)

@@ -138,6 +138,7 @@ class Cow(Camel):
 class Overview(Camel):
     name: str | None = None
     day: date | None = Field(None, description="The farm day of the list; absent where there is no data yet")
+    day_ended_at: datetime | None = None
     days: list[date]
     units: dict[str, str]
     with_enough_data: int

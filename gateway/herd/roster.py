@@ -1,8 +1,9 @@
 """Which animals and devices each location has, and when the lake's tables last changed."""
 
 from collections.abc import Callable, Sequence
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime, time
 from typing import Any, TypeVar
+from zoneinfo import ZoneInfo
 
 import polars as pl
 
@@ -55,6 +56,12 @@ class Roster:
             return newest.sort("change").join_asof(runs, on="change").drop("change")
 
         return self.remembered(f"modified {table.name} {by}", [CHANGES, RUNS], find)
+
+    def start_of(self, location: str, day: date) -> datetime:
+        """When that farm day begins there."""
+        places = self.store.rows(LOCATIONS.table).filter(location_id=location)
+        zone, first_hour = places.select("timezone", "day_start_hour").row(0) if places.height else (None, None)
+        return datetime.combine(day, time(first_hour or 0), ZoneInfo(zone or "UTC"))
 
     def locations(self) -> pl.DataFrame:
         """Those in the reference tables or with any data, each with its `name` and `timezone` if it has them."""
