@@ -54,10 +54,10 @@ def test_a_command_is_stopped_after_every_single_commit(steps):
 @pytest.mark.parametrize(
     ("kind", "count", "only"),
     [
-        ("boundaries", 9, "registry.boundaries"),  # Here a correction takes rows away.
-        ("boundaries", 5, "silver|gold|exp_|maintain"),
-        ("moments", 1, "silver.fixes|maintain"),
-        ("kills", 1, "registry.boundaries"),
+        ("copies", 9, "registry.boundaries"),  # Here a correction takes rows away.
+        ("copies", 5, "silver|gold|exp_|maintain"),
+        ("moments", 1, "silver.features"),
+        ("boundaries", 1, "registry.boundaries"),
         ("vacuums", 1, "exp_"),
         ("full_disks", 2, "registry.boundaries|gold.acreage"),
         ("full_disks", 1, "maintain"),
@@ -76,7 +76,7 @@ def test_the_lake_comes_to_equal_an_undisturbed_one(request, steps, trials, kind
 def test_the_harness_sees_a_table_that_differs(steps):
     upkeep = steps[-1]
     other = replace(upkeep, expected=upkeep.expected | {"gold.acreage": {"covered_m2": 0}})
-    assert "gold.acreage" in attempt(Trial("boundaries", 0, 0), Trials([other], random.Random(0)))[0]
+    assert "gold.acreage" in attempt(Trial("copies", 0, 0), Trials([other], random.Random(0)))[0]
 
 
 def test_files_of_an_ingest_that_was_cut_off_are_named_and_a_ledger_cut_short_is_a_problem(tmp_path):

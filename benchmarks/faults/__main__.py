@@ -37,6 +37,8 @@ def main() -> None:
         print(f"{sum(n * cuts for n, cuts in made.items())} commits, stopped at {made.total() - made[0]} boundaries")
         shard, shards = map(int, given.shard.split("/"))
         trials = plan(steps, vars(given), random.Random(given.seed), given.only)[shard - 1 :: shards]
+        if not trials:
+            parser.error("those options leave no trial to run")
         tried, whole, failed, seconds = Counter(), Counter(), Counter(), Counter()
         spawn = multiprocessing.get_context("spawn")
         with ProcessPoolExecutor(given.jobs, spawn, start_worker, (recording, given.seed, given.whole)) as pool:

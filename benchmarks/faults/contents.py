@@ -7,6 +7,7 @@ import shapely
 
 from acrelake import Lake
 from acrelake.pipelines.graph import STAGES
+from acrelake.registry import changes
 from acrelake.registry.freshness import Freshness, Target
 from acrelake.registry.tables import AUDIT, CHANGES, RUNS
 from acrelake.storage.tables import Table, View
@@ -52,6 +53,14 @@ def differences(found: Contents, expected: Contents, ignoring: Collection[str] =
         for name in sorted((found | expected).keys() - set(ignoring))
         if (ours := found.get(name, {})) != (theirs := expected.get(name, {}))
     ]
+
+
+def misindexed(lake: Lake) -> list[str]:
+    """The tables whose slices no longer have the digests that were noted. This notes the right ones."""
+    before = changes.last_change(lake.store)
+    for table in (stage.table for stage in STAGES if stage.table.slices):
+        changes.note(lake.store, table, None)
+    return sorted(set(changes.since(lake.store, before)["table_name"]))
 
 
 def still_to_do(lake: Lake) -> dict[str, tuple]:

@@ -15,17 +15,17 @@ from .recording import Step
 from .scenario import REFRESH
 from .trials import Trials
 
-COUNTS = {"races": 2, "kills": 3, "carry-ons": 2, "vacuums": 3, "full-disks": 12, "moments": 1, "boundaries": 10_000}
+COUNTS = {"races": 3, "carry-ons": 2, "vacuums": 3, "full-disks": 12, "moments": 1, "boundaries": 10_000, "copies": 0}
 """How many of each. `moments` are for each stage of each step. The longest come first, to keep every worker busy."""
 
 _METHODS = {
     "races": Trials.raced,
-    "kills": Trials.killed,
     "carry-ons": Trials.cut_off_then_more,
     "vacuums": Trials.vacuumed,
     "full-disks": Trials.disk_fills,
-    "moments": Trials.cut_off,
-    "boundaries": Trials.cut_off,
+    "moments": Trials.killed,
+    "boundaries": Trials.killed,
+    "copies": Trials.cut_off,
 }
 
 
@@ -42,13 +42,13 @@ def plan(steps: Sequence[Step], counts: Mapping[str, int], chance: random.Random
         for place, cut in enumerate(step.cuts):
             refreshing, boundary = step.commands[cut.command] == REFRESH, cut.new_commits > 0
             suits = {
-                "races": place == 0 and not more_comes,
-                "kills": boundary,
+                "races": place == 0,
                 "carry-ons": boundary and refreshing and more_comes,
                 "vacuums": boundary and refreshing,
                 "full-disks": boundary or place == 0,
-                "moments": not boundary,
+                "moments": not boundary and any(e.new_commits for e in step.cuts[place:] if e.command == cut.command),
                 "boundaries": boundary,
+                "copies": True,
             }
             for kind in filter(suits.get, suits) if re.search(only, f"{step.name}: {cut.during}") else ():
                 group = (number, cut.during) if kind == "moments" else ()

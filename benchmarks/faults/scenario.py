@@ -43,12 +43,19 @@ def scenario(folder: Path, seed: int) -> dict[str, list[Command]]:
         rows = [{"measured_at": f"{summer + timedelta(hours=hour):%FT%TZ}", "value": 15 + hour % 7} for hour in hours]
         return written(name, pl.DataFrame([row | place | _PROBE for row in rows]).write_csv())
 
+    def assets(name: str, **capacities: int) -> Command:
+        rows = [{"asset_id": asset, "capacity_mw": mw} | place for asset, mw in capacities.items()]
+        return _land(written(name, pl.DataFrame(rows).write_csv()), **{"as": "energy_assets"})
+
+    remark = {"resourceType": "icarRemarkEventResource", "eventDateTime": f"{summer:%FT%TZ}", "note": "Lame"}
+    remark |= {"animal": {"scheme": "farm", "id": "7"}, "meta": {"source": "barn", "sourceId": "1"}}
     pedometer = written("steps.csv", "Cow,Time,Steps\n" + "".join(f"7,{summer:%F} {h:02}:00,90\n" for h in range(24)))
     return {
         "first load": [
             ("configure", str(written("settings.yml", "anchoring: {tolerance_m: 4}\n"))),
             _land(*farm.boundaries, id_column="name"),
             _land(*farm.telemetry, *herd, probe("probe-1.csv", range(12)), pedometer, timezone="UTC"),
+            assets("assets.csv", a=1, b=2),
             ("experiment", "add", str(written("trial.yml", "id: trial\ntemplate: field_summary\n"))),
             REFRESH,
         ],
@@ -58,6 +65,8 @@ def scenario(folder: Path, seed: int) -> dict[str, list[Command]]:
             _land(pedometer, timezone="Pacific/Auckland"),
             _land(*farm.redrawn, effective_from=farm.redrawn_on.isoformat()),
             _land(*farm.late_uploads, last_day, afterwards, probe("probe-2.csv", range(8, 20))),
+            _land(written("remark.json", json.dumps(remark))),
+            assets("assets-corrected.csv", b=3, c=4),
             REFRESH,
         ],
         "upkeep": [MAINTAIN],

@@ -18,7 +18,7 @@ from acrelake.registry.deliveries import DELIVERIES
 from acrelake.registry.tables import AUDIT
 from acrelake.storage.tables import RETENTION, interval
 
-from .contents import contents, differences, still_to_do
+from .contents import contents, differences, misindexed, still_to_do
 from .recording import Step
 from .scenario import MAINTAIN, REFRESH, run_here
 from .watching import Process, commits, restore
@@ -40,14 +40,20 @@ class Trials:
         self._recover(lake, step, self._restore(lake, step, cut), shortcut=self._shortcuts)
 
     def killed(self, lake: Path, step: int, cut: int) -> None:
-        """A real process, from the last rest between two stages, and `kill -9` at the cut's commit."""
+        """A real process, from the last rest between two stages, and `kill -9` at the cut.
+
+        Between two commits, that is once the files have changed as often as they had in the recording.
+        """
         cuts, commands = self._steps[step].cuts, self._steps[step].commands
         same = [each for each in cuts[: cut + 1] if each.command == cuts[cut].command]
         rests = [each for each in same if each.new_commits and each.during != cuts[cut].during]
         restore((rests[-1] if rests else same[0]).picture, lake)
+        goal, seen = commits(cuts[cut].picture), []
+        changes = sum(commits(each.picture) == goal for each in same)
         with Process(lake, commands[cuts[cut].command]) as process:
             for picture in process.stops(self._chance):
-                if commits(picture) >= commits(cuts[cut].picture):
+                seen += [picture] if commits(picture) == goal and picture not in seen else []
+                if len(seen) >= changes or commits(picture) > goal:
                     process.kill()
                     break
             else:
@@ -80,8 +86,10 @@ class Trials:
             (disk / "ballast").write_bytes(bytes(free.f_bavail * free.f_frsize - room))
             said = _failure(lambda: run_here(disk / "lake", *self._steps[step].commands[command:]))
             (disk / "ballast").unlink()
+            if said is None:  # It claims to have had room, so nothing may be left to do.
+                return self._check(disk / "lake", step)
             self._recover(disk / "lake", step, command, shortcut=self._shortcuts)
-        assert said is None or "space left" in said, f"the message does not say that the disk is full: {said}"
+        assert "space left" in said, f"the message does not say that the disk is full: {said}"
 
     def raced(self, lake: Path, step: int, cut: int) -> None:
         """Each of the step's commands twice at once, and beside its last `maintain` and those that read."""
@@ -134,6 +142,7 @@ class Trials:
         assert not differing, f"these differ from the undisturbed run's: {'; '.join(differing)}"
         assert not (stale := opened.status().stale), f"still stale: {stale}"
         _verify(opened)
+        assert not (wrong := misindexed(opened)), f"the index of changes is wrong for {', '.join(wrong)}"
         self.followed_to_the_end += 1
 
 
