@@ -10,6 +10,7 @@ from acrelake.pipelines.graph import STAGES
 from acrelake.registry import changes
 from acrelake.registry.freshness import Freshness, Target
 from acrelake.registry.tables import AUDIT, CHANGES, RUNS
+from acrelake.silver.tables import VALIDATED
 from acrelake.storage.tables import Table, View
 
 Contents = dict[str, dict[str, int]]
@@ -18,6 +19,7 @@ Contents = dict[str, dict[str, int]]
 OF_ARRIVAL = {
     *("delivery_id", "entry", "reading", "received_at", "recorded_at", "registered_at"),
     *("mean_latency_s", "max_latency_s", "silver.submissions.modified_at", "silver.validated.body"),
+    "silver.feature_ids.body",
 }
 """The columns that say when something came. A command that is run again comes later."""
 
@@ -81,6 +83,8 @@ def _comparable(lake: Lake, table: Table) -> pl.DataFrame:
     if table is AUDIT:  # Work that is done twice is rightly recorded twice.
         return rows.unique(["action", "detail"]).select("action")
     rows = rows.drop(name for name in rows.columns if {name, f"{table.name}.{name}"} & OF_ARRIVAL)
+    if table is VALIDATED:
+        rows = rows.with_columns(pl.col("detail").str.replace(r'"received_at":"[^"]*"', ""))
     if "geometry" in rows.columns:  # A union may start its rings anywhere.
         shapes = shapely.normalize(shapely.from_wkb(rows["geometry"].to_numpy()))
         rows = rows.with_columns(geometry=pl.Series(list(shapely.to_wkt(shapes, 9)), dtype=pl.String))
