@@ -12,6 +12,7 @@ import shutil
 import sys
 import tempfile
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,6 +21,7 @@ from statistics import median
 import polars as pl
 from seasons import Season, half_by_one_machine, in_one_field, simulated, small_fields
 from timing import ACRELAKE, Cost, cost, publish
+from verbs import verbs
 
 from acrelake import Lake
 from acrelake.storage.jars import ensure_jars
@@ -150,35 +152,30 @@ def shapes(bench: Bench) -> Rows:
 
 def commands(bench: Bench) -> Rows:
     ends = bench.sizes[0], bench.sizes[-1]
-    yield "Command", "In Python", *(f"{events(bench.season(fields))} events" for fields in ends)
-    out, total = bench.folder / "out", "SELECT sum(covered_acres) FROM gold.acreage"
-    out.mkdir(exist_ok=True)
-    verbs: dict[tuple[str, ...], tuple[str, Callable[[Lake], object]]] = {
-        ("status",): ("status()", Lake.status),
-        ("refresh",): ("refresh()", Lake.refresh),
-        ("sql", total): ("sql()", lambda lake: lake.sql(total)),
-        ("quarantine", "list"): ("quarantine.list()", lambda lake: lake.quarantine.list()),
-        ("boundaries", "list"): ("boundaries.list()", lambda lake: lake.boundaries.list()),
-        ("boundaries", "overlaps"): ("boundaries.overlaps()", lambda lake: lake.boundaries.overlaps()),
-        ("trace", "F007"): ("trace()", lambda lake: lake.trace("F007")),
-        ("export", "gold.acreage", f"{out}/a.csv"): (
-            "export()",
-            lambda lake: lake.export("gold.acreage", out / "b.csv"),
-        ),
-        ("report", f"{out}/a.html"): ("report()", lambda lake: lake.report(out / "b.html")),
-        ("verify",): ("verify()", Lake.verify),
-        ("maintain",): ("maintain()", Lake.maintain),
-    }
-    for command, (method, call) in verbs.items():
-        cells = []
-        for fields in ends:
-            whole = cost(ACRELAKE, "--lake", bench.copy(bench.loaded(fields)), *command).seconds
-            lake, started = Lake(bench.copy(bench.loaded(fields))), time.perf_counter()
-            call(lake)
-            cells.append(f"{whole:.1f} s; {time.perf_counter() - started:.1f} s")
-            for file in out.iterdir():
-                file.unlink()
-        yield f"`{' '.join(word for word in command[:2] if word.isalpha())}`", f"`{method}`", *cells
+    yield "Command", *(f"{events(bench.season(fields))} events" for fields in ends)
+    cells = defaultdict(list)
+    for fields in ends:
+        for (name, whole), (_, called) in zip(*(_each_verb(bench, fields, way) for way in (False, True)), strict=True):
+            cells[name].append("; ".join(filter(None, (whole, called))))
+    yield from ((f"`{name}`", *times) for name, times in cells.items())
+
+
+def _each_verb(bench: Bench, fields: int, in_python: bool) -> list[tuple[str, str]]:
+    lake, times = bench.copy(bench.loaded(fields)), []
+    opened = Lake(lake)
+    opened.spark.range(1).count()
+    with tempfile.TemporaryDirectory() as out:
+        for verb in verbs(Path(out), bench.season(fields).top_ups[0]):
+            started = time.perf_counter()
+            if not in_python:
+                seconds = cost(ACRELAKE, "--lake", lake, *verb.command.split(), *verb.arguments).seconds
+            elif verb.call:
+                verb.call(opened)
+                seconds = time.perf_counter() - started
+            else:
+                seconds = None
+            times.append((verb.command, "" if seconds is None else f"{seconds:.1f} s"))
+    return times
 
 
 PARTS = {part.__name__: part for part in (first_load, shapes, commands, daily, history)}

@@ -15,7 +15,9 @@ from servers import SECRET
 
 from acrelake import AcrelakeError, Lake
 from acrelake.bronze import landing, row_groups
+from acrelake.pipelines import stage
 from acrelake.silver.accounts import Account
+from acrelake.storage import delta_lake
 from acrelake.storage.objects import ObjectPath
 
 pytestmark = pytest.mark.slow
@@ -212,3 +214,31 @@ def test_a_data_set_is_narrowed_before_it_is_fetched_and_a_large_file_is_read_by
     records, attributes, payloads = zip(*rows(lake, query), strict=True)
     assert {json.loads(each)["site"] - record for record, each in zip(records, attributes, strict=True)} == {9_999}
     assert len(set(payloads)) == len(whole.new[0].payload_ids) - 1 > 2
+
+
+def test_executors_make_the_same_features_as_the_driver(new_lake, tmp_path, monkeypatch):
+    days = [
+        write_features(tmp_path / f"{day}.json", *(asset(f"A{n % 40}", n * day % 7) for n in range(day * 15)))
+        for day in (1, 2, 3)
+    ]
+
+    def loaded():
+        lake = new_lake()
+        lake.ingest(write_fields(tmp_path / "fields.json", F=F), refresh=False)
+        for day in days:
+            lake.ingest(day, kind="energy_assets", refresh=False)
+        lake.refresh()
+        query = "SELECT feature_id, version, is_current, attributes, geometry FROM silver.features ORDER BY 1, 2"
+        return rows(lake, query), lake.accounts().kinds
+
+    on_driver = loaded()
+    monkeypatch.setattr(stage, "_FEW_RECORDS", 0)
+    monkeypatch.setattr(delta_lake, "FEW_BYTES", 0)
+    assert loaded() == on_driver
+    assert on_driver[1]["feature"].quarantined == 10
+
+
+def test_a_small_layer_needs_no_java(cli, new_lake, tmp_path):
+    file = write_features(tmp_path / "assets.json", asset("A", 10))
+    done = cli("ingest --as energy_assets", file, lake=new_lake(), env={"JAVA_HOME": str(tmp_path)})
+    assert (done.returncode, "1 committed" in done.stdout) == (0, True), done.stderr
