@@ -22,7 +22,7 @@ OF_ARRIVAL = {
     "silver.feature_ids.body",
 }
 """The columns that say when something came. A command that is run again comes later."""
-
+_READING = r'"reading":\d+|/\d{15}/'  # In a slice, and in the name of a piece of features.
 
 _known: dict[tuple, dict[str, int]] = {}
 _targets: dict[str, list[Target]] = {}
@@ -34,7 +34,7 @@ def contents(lake: Lake) -> Contents:
     # Stages go by this index of each table, so an error in it would show only in some later refresh.
     index = lake.store.rows(CHANGES).sort("change").unique(["table_name", "slice"], keep="last").drop_nulls("digest")
     for (name,), own in index.partition_by("table_name", as_dict=True).items():
-        found[f"the slices of {name}"] = _checksums(own.select(pl.col("slice").str.replace(r'"reading":\d+', "")))
+        found[f"the slices of {name}"] = _checksums(own.select(pl.col("slice").str.replace_all(_READING, "")))
     return {name: sums for name, sums in found.items() if sums}
 
 
@@ -83,6 +83,7 @@ def _comparable(lake: Lake, table: Table) -> pl.DataFrame:
     if table is AUDIT:  # Work that is done twice is rightly recorded twice.
         return rows.unique(["action", "detail"]).select("action")
     rows = rows.drop(name for name in rows.columns if {name, f"{table.name}.{name}"} & OF_ARRIVAL)
+    rows = rows.with_columns(pl.selectors.by_name("piece", "shard", require_all=False).str.replace(_READING, ""))
     if table is VALIDATED:
         rows = rows.with_columns(pl.col("detail").str.replace(r'"received_at":"[^"]*"', ""))
     if "geometry" in rows.columns:  # A union may start its rings anywhere.

@@ -27,8 +27,8 @@ def build(work: Work) -> Iterator[Output]:
     scope = work.scope("day", {*arrived, *placed_anew, *work.changed(RESUBMISSIONS)["day"]})
     rows = OBSERVATIONS.of([])
     if shards := shards_of(work, scope):
-        verdict = F.struct("reading", "record", "stands", F.col("modified_at").alias("first_modified_at"))
         again = work.store.frame(RESUBMISSIONS, scope).where(F.col("source").isNotNull())
+        verdict = F.struct("reading", "record", "stands", F.col("modified_at").alias("first_modified_at"))
         days = (
             work.store.frame(VALIDATED, shards)
             .repartition(work.store.session.tasks_for(len(shards.values), _DAYS_PER_TASK), "day")
