@@ -91,6 +91,7 @@ class Landing:
 
     def _write(self, batch: pl.DataFrame) -> None:
         known = self._store.rows(PAYLOADS, Among("payload_id", set(batch["payload_id"])), ["payload_id"])
-        if (new := batch.join(known, on="payload_id", how="anti", maintain_order="left")).height:
+        new = batch.join(known, on="payload_id", how="anti", maintain_order="left") if known.height else batch
+        if new.height:
             self._on_new(int(new.estimated_size()))
             self._store.append(PAYLOADS, new)

@@ -6,6 +6,7 @@ import json
 import tempfile
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, nullcontext
 from datetime import timedelta
 from itertools import chain
@@ -155,8 +156,10 @@ class DeltaLake(ABC, Generic[P]):
         files = self._files(table)
         touched = files.holding(scope)
         shared = touched.filter(pl.col("in_scope").ne_missing(pl.col("num_records")))["file"]
-        struct, added = self._write(table, rows)
-        added += write(table, read_each(table, shared, ~matches(scope)), files.folder)
+        with ThreadPoolExecutor(1) as beside:  # The rows that stay are copied while Spark plans the new ones.
+            staying = beside.submit(list, write(table, read_each(table, shared, ~matches(scope)), files.folder))
+            struct, added = self._write(table, rows)
+        added += staying.result()
         self._check_lock()
         files.commit(struct, added, None if scope is None else touched["path"].to_list())
 
