@@ -70,9 +70,12 @@ def test_each_record_has_its_result_with_every_problem(gateway):
     ]
 
 
-def test_a_lost_reading_spoils_only_its_record(gateway):
-    body = json.dumps([event(1, application_rate=float("nan")), event(2), event(3, crop="\ud83d")])
-    assert fates(gateway.client().post("/telemetry", content=body)) == [["INVALID_VALUE"], "accepted", "accepted"]
+def test_a_nan_is_a_missing_value(gateway):
+    lost, client = [event(1, application_rate=float("nan")), event(2, latitude=float("inf"))], gateway.client()
+    body = json.dumps([*lost, event(3, crop="\ud83d")])
+    assert fates(client.post("/telemetry", content=body)) == ["accepted", ["MISSING_FIELD"], "accepted"]
+    for body in ("\n".join(map(json.dumps, [lost[0]] * 2)), json.dumps([event(1, application_rate=None)] * 2)):
+        assert fates(client.post("/telemetry", content=body)) == ["REPLAYED"] * 2
 
 
 def test_a_body_is_the_same_however_it_is_written(gateway):

@@ -36,6 +36,28 @@ def test_telemetry_reads_the_same_however_it_was_saved(tmp_path, saved):
     assert json.loads(fixes["metadata"][0]) == {"cab": {"heater": True}}
 
 
+@pytest.mark.parametrize(
+    "save",
+    [
+        json.dumps,
+        lambda events: json.dumps({"events": events}, indent=1),
+        lambda events: "\n".join(map(json.dumps, events)),
+    ],
+)
+def test_what_python_writes_for_a_missing_number_reads_as_null(tmp_path, save):
+    def saved_with(nan, infinity):
+        events = [event(0, width_m=nan, product='NaN, "Infinity"'), event(1, width_m=infinity, metadata={"fuel": nan})]
+        (tmp_path / "upload").write_text(save([*events, event(2, latitude=nan), event(3, width_m=1.5, crop="é🌽")]))
+        found = read(tmp_path / "upload")
+        return found.sound("telemetry").drop("metadata").to_dicts(), found.held.select("record", "reasons").rows()
+
+    sound, held = saved_with(float("nan"), -float("inf"))
+    assert (sound, held) == saved_with(None, None)
+    assert [each["width_m"] for each in sound] == [None, None, 1.5]
+    assert sound[0]["product"] == 'NaN, "Infinity"'
+    assert [record for record, _ in held] == [3]
+
+
 def test_a_bad_line_is_held_with_every_reason_and_spoils_no_other(tmp_path):
     thrice_wrong = event(1, latitude=91, device_id="abc", application_rate=-1)
     lines = [event(0), thrice_wrong, "not JSON", '{"device_id": oops}', "[1, 2]", event(2)]

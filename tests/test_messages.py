@@ -69,10 +69,13 @@ def test_every_way_of_sending_events_gives_the_events(read_batch):
             json.dumps(event(8)).encode("utf-8-sig"),
             {key.title().replace("_", ""): value for key, value in event(9).items()},
             json.dumps(event(10, product="Táliga"), ensure_ascii=False).encode("latin-1"),
+            event(11, width_m=float("nan")),
+            [event(12, width_m=float("nan")), event(13, crop="\ud83d")],
+            b"\n".join(encoded([event(14, width_m=float("inf")), event(15)])),
             b"",
         ]
     )
-    assert found.sound("telemetry")["event_seq"].to_list() == list(range(11))
+    assert found.sound("telemetry")["event_seq"].to_list() == list(range(16))
     assert (found.reasons, found.notes) == ([], [f"0{BATCH_SUFFIX}: 1 of its messages are empty"])
 
 

@@ -55,8 +55,7 @@ def of_record(record: Mapping[str, Any], location: str | None = None) -> Message
         route = f"/batches/locations/{place}/{'remarks' if is_remark else 'observation-summary-metrics'}"
     try:
         body, content = (
-            json.dumps(each, allow_nan=False, sort_keys=True, separators=(",", ":"), default=_iso).encode()
-            for each in (record, content)
+            json.dumps(each, sort_keys=True, separators=(",", ":"), default=_iso).encode() for each in (record, content)
         )
     except (TypeError, ValueError, RecursionError) as error:
         raise AcrelakeError(f"A record cannot be written as JSON ({error}); mend it, and add it again.") from None
@@ -72,7 +71,7 @@ def _iso(value: Any) -> str:
 def _of_text(text: bytes | str, location: str | None) -> Message:
     """What is no record is set aside, and spoils no other."""
     try:
-        if isinstance(record := json.loads(text, parse_constant=str), dict):
+        if isinstance(record := json.loads(text), dict):
             return of_record(record, location)
         problem = "INVALID_JSON: not a JSON object"
     except (ValueError, RecursionError) as error:

@@ -95,8 +95,8 @@ def _within(text: bytes | msgspec.Raw, line: int, crs: Any, depth: int = 0) -> I
     try:
         read = _parsed(text)
     except _BROKEN:
-        try:  # Python and pandas write NaN for a missing number.
-            read = _parsed(msgspec.json.encode(json.loads(bytes(text), parse_constant=lambda _: None)))
+        try:
+            read = _parsed(json_text.strict(bytes(text)))
         except _BROKEN:
             read = None
     inner = read if isinstance(read, list) else read and read.features

@@ -1,6 +1,5 @@
 """The records in the body of a request or a message: one object, an array, a wrapped array, or JSON Lines."""
 
-import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -49,28 +48,25 @@ def as_lines(body: bytes, most: int) -> Lines:
         return unreadable
     lines, broken = body.splitlines(), {}
     for number, line in enumerate(lines[:most]):
-        if line.strip() and not _is_object(line):
-            broken[number], lines[number] = f"not a JSON object: {line[:200].decode(errors='replace')}", b""
+        lines[number] = _as_object(line)
+        if line.strip() and not lines[number]:
+            broken[number] = f"not a JSON object: {line[:200].decode(errors='replace')}"
     return Lines(b"\n".join([*lines, b""]), len(lines), broken) if any(map(bytes.strip, lines)) else unreadable
 
 
 def _elements(body: bytes) -> list[Any]:
     """Those of an array, even one that an object wraps; or else the object itself."""
-    try:
-        whole = top_level(body)
-    except ValueError:
-        # A NaN for a lost reading, or half of an emoji, must spoil only its own record.
-        if isinstance(lenient := json.loads(body, parse_constant=str), list):
-            return [json.dumps(each).encode() for each in lenient]
-        whole = top_level(body := json.dumps(lenient).encode())
+    body, whole = top_level(body)
     if isinstance(whole, list):
         return whole
     array = wrapped(whole, WRAPPERS | {"features"})
     return _elements(array) if array else [body]
 
 
-def _is_object(line: bytes) -> bool:
+def _as_object(line: bytes) -> bytes:
+    """Empty if it is none."""
     try:
-        return isinstance(top_level(line), dict)
+        line, members = top_level(line)
     except (ValueError, RecursionError):
-        return False
+        return b""
+    return line if isinstance(members, dict) else b""

@@ -13,8 +13,28 @@ from numpy.typing import NDArray
 
 from ..records import Document, Held, UnreadableError
 
-top_level = msgspec.json.Decoder(list[msgspec.Raw] | dict[str, msgspec.Raw]).decode
-"""An array's elements or an object's members, each still as its text."""
+_top_level = msgspec.json.Decoder(list[msgspec.Raw] | dict[str, msgspec.Raw]).decode
+_LAX = (b"NaN", b"Infinity", b"\\ud", b"\\uD")
+
+
+def strict(text: bytes) -> bytes:
+    """With null where Python writes NaN or Infinity, as pandas has it, and `?` for half of an emoji.
+
+    What is no JSON even so comes back as it is.
+    """
+    if any(sign in text for sign in _LAX):
+        with suppress(ValueError, RecursionError):
+            content = json.loads(text, parse_constant=lambda _: None)
+            return json.dumps(content, ensure_ascii=False).encode(errors="replace")
+    return text
+
+
+def top_level(text: bytes) -> tuple[bytes, list[msgspec.Raw] | dict[str, msgspec.Raw]]:
+    """The text, made `strict` if need be; and an array's elements or an object's members, each still as its text."""
+    try:
+        return text, _top_level(text)
+    except msgspec.DecodeError:
+        return (text := strict(text)), _top_level(text)
 
 
 def text_of(raw: bytes) -> str:
@@ -55,11 +75,12 @@ def objects(
     schema = dict(keys) if isinstance(keys, Mapping) else dict.fromkeys(keys, pl.String)
     # An erased block can join the start of one record to the end of another. As zeros it spoils the line.
     text = text_of(document.body.replace(b"\xff" * 32, bytes(32)))
+    data = text.replace("\ufeff", "").encode()  # Files that were joined may each have brought a BOM.
     if not is_lines(document.head):
-        text = _elements_as_lines(text, keys)
-    elif "\n" not in text:
-        text = text.replace("\r", "\n")
-    data = text.replace("\ufeff", "").encode() + b"\n"  # Files that were joined may each have brought a BOM.
+        data = _elements_as_lines(data, keys)
+    elif b"\n" not in data:
+        data = data.replace(b"\r", b"\n")
+    data += b"\n"
     raw = np.frombuffer(data, np.uint8)
     ends = np.flatnonzero(raw == ord("\n"))
     starts = np.concatenate([[0], ends[:-1] + 1])
@@ -67,26 +88,27 @@ def objects(
     last = raw[ends - 1 - (raw[ends - 1] == ord("\r"))]
     likely = np.flatnonzero(np.isin(last, list(b"} \t")))
 
-    def parsed(lines: NDArray[np.intp], schema: Mapping[str, Any]) -> pl.DataFrame:
+    def parsed(lines: NDArray[np.intp], schema: Mapping[str, Any], *, lax: bool = False) -> pl.DataFrame:
         runs = np.split(lines, np.flatnonzero(np.diff(lines) > 1) + 1)
-        rows = parse(b"".join(data[starts[run[0]] : ends[run[-1]] + 1] for run in runs), schema=schema)
-        return rows.hstack([pl.Series("record", lines + document.first_line)])
+        batch = b"".join(data[starts[run[0]] : ends[run[-1]] + 1] for run in runs)
+        if lax and any(sign in batch for sign in _LAX):
+            batch = b"\n".join(map(strict, batch.split(b"\n")))
+        return parse(batch, schema=schema).hstack([pl.Series("record", lines + document.first_line)])
 
     def sifted(lines: NDArray[np.intp]) -> Iterator[pl.DataFrame]:
         """Polars refuses a batch for one bad line, so a refused batch is cut up until the bad lines stand alone."""
         try:
-            yield parsed(lines, schema)
+            yield parsed(lines, schema, lax=True)
         except pl.exceptions.PolarsError:
             for fewer in np.array_split(lines, min(16, len(lines))) if len(lines) > 1 else ():
                 yield from sifted(fewer)
 
-    rows = None
-    if usually and len(likely):
-        with suppress(pl.exceptions.PolarsError):
-            rows = parsed(likely, {**schema, **usually})
-    if rows is None:
-        none = pl.DataFrame(schema={**schema, "record": pl.Int64})
-        rows = pl.concat([none, *(sifted(likely) if len(likely) else ())])
+    rows = pl.DataFrame(schema={**schema, "record": pl.Int64})
+    if len(likely):
+        try:
+            rows = parsed(likely, {**schema, **(usually or {})})
+        except pl.exceptions.PolarsError:
+            rows = pl.concat([rows, *sifted(likely)])
     unread = np.delete(np.arange(len(ends)), rows["record"].to_numpy() - document.first_line).tolist()
     broken = {line: left for line in unread if (left := data[starts[line] : ends[line]].strip(b" \t\r\0"))}
     held = {
@@ -97,10 +119,10 @@ def objects(
     return rows, Held(kind, pl.DataFrame(held))
 
 
-def _elements_as_lines(text: str, keys: Collection[str]) -> str:
+def _elements_as_lines(text: bytes, keys: Collection[str]) -> bytes:
     """An array's elements; or an object's one array of objects, as in `{"events": [...]}`; or the object itself."""
     try:
-        top = top_level(text)
+        text, top = top_level(text)
     except (msgspec.DecodeError, RecursionError) as error:
         raise UnreadableError(f"it is neither JSON Lines nor whole JSON ({error})", "INVALID_JSON") from None
     if isinstance(top, dict):
@@ -108,5 +130,5 @@ def _elements_as_lines(text: str, keys: Collection[str]) -> str:
             array for key, value in top.items() if key not in keys and re.match(rb"\[\s*\{", array := bytes(value))
         ]
         wraps = len(arrays) == 1 and len(top.keys() & set(keys)) < 3
-        return _elements_as_lines(arrays[0].decode(), keys) if wraps else text.replace("\n", " ")
-    return one_to_a_line(top).decode()
+        return _elements_as_lines(arrays[0], keys) if wraps else text.replace(b"\n", b" ")
+    return one_to_a_line(top)

@@ -18,7 +18,6 @@ KIND = "message"
 Object = dict[str, msgspec.Raw]
 ReaderFor = Callable[[str, bytes, str | None], Reader | None]
 
-_OBJECT = msgspec.json.Decoder(Object)
 _NOT_JSON = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 _EXPERIMENT_TOPIC = "experiment/data_ingest/"
 _NAME = "message.json"
@@ -82,7 +81,7 @@ def _taking(line: bytes, reader: Reader | None) -> Reader | None:
 def _objects(body: bytes, wrappers: frozenset[str] = WRAPPERS) -> Iterator[tuple[bytes, Object | None]]:
     """Each record of a message as one line, with its members unless it is no JSON object."""
     try:
-        top = top_level(body)
+        body, top = top_level(body)
     except _NOT_JSON:
         yield from _untidy(body, wrappers)
         return
@@ -117,9 +116,10 @@ def _untidy(body: bytes, wrappers: frozenset[str]) -> Iterator[tuple[bytes, Obje
 
 def _alone(text: bytes) -> tuple[bytes, Object | None]:
     try:
-        return text.translate(_ON_ONE_LINE), _OBJECT.decode(text)
+        line, top = top_level(text)
     except _NOT_JSON:
         return text, None
+    return (line.translate(_ON_ONE_LINE), top) if isinstance(top, dict) else (text, None)
 
 
 def _read(
