@@ -1,27 +1,36 @@
 """Files and folders that outlast a power cut."""
 
+import errno
 import os
-import tempfile
+import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import IO
+
+_CANNOT_SYNC = (errno.EINVAL, errno.ENOTSUP, errno.EACCES, errno.EBADF)  # Some shared folders, and Windows.
 
 
 def make_folder(folder: Path, mode: int = 0o777) -> None:
     if not folder.is_dir():
         make_folder(folder.parent)
         folder.mkdir(mode, exist_ok=True)
-        sync_folder(folder.parent)
+        sync(folder.parent)
 
 
-def sync_folder(folder: Path) -> None:
-    """A new file's name is not on disk until its folder is."""
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
+def sync(*paths: Path) -> None:
+    """Files or folders, in this order. A new file's name is not on disk until its folder is."""
+    for path in paths:
+        try:
+            descriptor = os.open(path, os.O_RDONLY)
+            try:
+                os.fsync(descriptor)
+            finally:
+                os.close(descriptor)
+        except OSError as error:
+            if error.errno not in _CANNOT_SYNC:
+                raise
 
 
 def flushed(stream: IO[bytes]) -> None:
@@ -30,14 +39,14 @@ def flushed(stream: IO[bytes]) -> None:
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[IO[bytes]]:
-    """The file appears whole and on disk, or not at all. Only its owner can read it."""
-    descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=".")
+def replacing(path: Path, mode: int = 0o600) -> Iterator[IO[bytes]]:
+    """The file appears whole and on disk, or not at all. By default only its owner can read it."""
+    draft = path.with_name(f".{uuid.uuid4().hex}")
     try:
-        with os.fdopen(descriptor, "wb") as stream:
+        with open(draft, "xb", opener=partial(os.open, mode=mode)) as stream:
             yield stream
             flushed(stream)
-        Path(draft).replace(path)
-        sync_folder(path.parent)
+        draft.replace(path)
+        sync(path.parent)
     finally:
-        Path(draft).unlink(missing_ok=True)
+        draft.unlink(missing_ok=True)

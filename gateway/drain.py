@@ -73,7 +73,6 @@ def _deliver(lake: Lake, inbox: Inbox, packs: Sequence[Pack]) -> Delivery:
             Shipment(_files(pack, inbox, lake.settings, Path(scratch)), pack.flags, pack.received_at) for pack in packs
         ]
         delivery = deliver_each(lake.store, shipments)
-    os.sync()  # Delta's writers leave their files in the page cache, where a power cut would take them.
     inbox.release(packs)
     return delivery
 

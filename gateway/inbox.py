@@ -12,7 +12,7 @@ from datetime import datetime
 from pathlib import Path
 
 from ..bronze.landing import PART_BYTES
-from ..conf.durable import make_folder, sync_folder
+from ..conf.durable import make_folder, sync
 from ..conf.flags import Flags
 
 DATABASE = "inbox.sqlite"
@@ -64,7 +64,7 @@ class Inbox:
         make_folder(self.files)
         self._db = sqlite3.connect(home / DATABASE, timeout=30, check_same_thread=False)
         self._db.executescript(_SCHEMA)
-        sync_folder(home)
+        sync(home)
 
     def close(self) -> None:
         self._db.close()

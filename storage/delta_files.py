@@ -7,7 +7,8 @@ the files, and Spark or Polars reads and writes them.
 import json
 import re
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,7 @@ from ..conf.errors import AcrelakeError
 from .objects import Place
 from .parquet import Written, matches, may_hold, scan
 from .store import COMPACTED_BYTES, Tidied
+from .syncing import commit_file, empty_first_commit, sync_commits, sync_data
 from .tables import RETENTION, Scope, Table, interval, retaining
 
 _SMALL_FILE = 1 << 20
@@ -56,6 +58,8 @@ class DeltaFiles:
             if added := [field for field in schema.fields if self.table.columns and field.name not in known]:
                 delta.alter.add_columns(added)
             return delta
+        if cut_off := empty_first_commit(self.folder):
+            cut_off.unlink()
         self._delta = DeltaTable.create(
             str(self.folder), schema, description=self.table.grain, configuration=self.table.properties
         )
@@ -90,16 +94,25 @@ class DeltaFiles:
 
     def commit(self, struct: dict[str, Any], added: Sequence[Written], removed: Sequence[str] | None) -> None:
         """Publish new files in place of `removed`, or of all when that is None."""
-        delta, now = self.create(struct), int(time.time() * 1000)
+        now = int(time.time() * 1000)
         actions: list[AddAction | RemoveAction] = [
             AddAction(file.name, file.size, {}, now, True, file.stats) for file in added
         ]
         actions += [RemoveAction(path, True, now) for path in removed or ()]
+        sync_data(self.folder, [file.name for file in added])
+        with self._committing():
+            delta = self.create(struct)
         if actions or removed is None:
             mode = "overwrite" if removed is None else "append"
-            delta.create_write_transaction(actions, mode, Schema.from_json(json.dumps(struct)))
+            with self._committing():
+                delta.create_write_transaction(actions, mode, Schema.from_json(json.dumps(struct)))
         if self.table.columns and (self.listing()["size_bytes"] < _SMALL_FILE).sum() > _SMALL_FILES_KEPT:
-            delta.optimize.compact(target_size=4 * _SMALL_FILE)
+            self._compact(delta, target_size=4 * _SMALL_FILE)
+
+    def restore(self, version: int) -> None:
+        if (delta := self.latest()) and delta.version() != version:
+            with self._committing():
+                delta.restore(version)
 
     def tidy(self, retention: timedelta) -> Tidied:
         """See `Store.tidy`."""
@@ -107,16 +120,35 @@ class DeltaFiles:
             return Tidied(0, 0, 0)
         before = self.listing().height
         if delta.metadata().configuration.get(RETENTION, interval(_DELTA_REMEMBERS)) != interval(retention):
-            delta.alter.set_table_properties(retaining(retention))
+            with self._committing():
+                delta.alter.set_table_properties(retaining(retention))
         # A task reads a file whole, and raw payloads unpack to ten times their size or more.
         size = 4 * _SMALL_FILE if pl.Binary in self.table.schema.dtypes() else COMPACTED_BYTES
-        delta.optimize.compact(target_size=size, writer_properties=WriterProperties(compression="ZSTD"))
+        self._compact(delta, target_size=size, writer_properties=WriterProperties(compression="ZSTD"))
         orphans = self._orphans(delta)
         for orphan in orphans:
             orphan.unlink(missing_ok=True)
-        expired = delta.vacuum(dry_run=False, full=True)
-        delta.create_checkpoint()
+        with self._committing():
+            expired = delta.vacuum(dry_run=False, full=True)
+            delta.create_checkpoint()
         return Tidied(before, self.listing().height, len(orphans) + len(expired))
+
+    @contextmanager
+    def _committing(self) -> Iterator[None]:
+        """The commits that are made within are on disk when it ends."""
+        first = self._next_version()
+        yield
+        sync_commits(self.folder, range(first, self._next_version()))
+
+    def _next_version(self) -> int:
+        delta = self.latest() if isinstance(self.folder, Path) else None  # In a bucket, each look is a request.
+        return delta.version() + 1 if delta else 0
+
+    def _compact(self, delta: DeltaTable, **options: Any) -> None:
+        before = set(self.listing()["path"])
+        with self._committing():
+            delta.optimize.compact(**options)
+            sync_data(self.folder, set(self.listing()["path"]) - before)
 
     def _orphans(self, delta: DeltaTable) -> list[Place]:
         """Files of ours that no commit names. Under the writer's lock, no write that is under way can own them."""
@@ -129,9 +161,13 @@ class DeltaFiles:
 
     def _is_newest(self, version: int) -> bool:
         """Updating lists the whole log, which grows with history; on a disk, two looks tell whether there is need."""
-        own, following = (self.folder / "_delta_log" / f"{each:020}.json" for each in (version, version + 1))
-        return isinstance(self.folder, Path) and not following.exists() and own.exists()
+        folder = self.folder
+        return (
+            isinstance(folder, Path)
+            and not commit_file(folder, version + 1).exists()
+            and commit_file(folder, version).exists()
+        )
 
     def _is_there(self) -> bool:
         absent = isinstance(self.folder, Path) and not self.folder.exists()  # delta-rs would make the folder.
-        return not absent and DeltaTable.is_deltatable(str(self.folder))
+        return not absent and not empty_first_commit(self.folder) and DeltaTable.is_deltatable(str(self.folder))

@@ -77,8 +77,8 @@ class DeltaLake(ABC, Generic[P]):
         if version is None:
             self._remove(self._folder(table))
             del self._tables[table.name]
-        elif (delta := files.latest()) and delta.version() != version:
-            delta.restore(version)
+        else:
+            files.restore(version)
 
     def turn(self) -> AbstractContextManager[None]:
         return nullcontext()  # Every writer has the whole lake.

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING
 
 from filelock import FileLock, Timeout
 
+from ..conf.durable import make_folder, replacing
 from ..conf.errors import DISK_FULL, AcrelakeError, is_disk_full
 from .delta_lake import HOUSEKEEPING, SETTINGS, DeltaLake
 from .parquet import Written, describe
@@ -38,7 +39,7 @@ class FolderStore(DeltaLake[Path]):
     @contextmanager
     def writing(self, part: str | None = None) -> Iterator[None]:
         try:
-            self._stamp.parent.mkdir(parents=True, exist_ok=True)
+            make_folder(self._stamp.parent)
             self._lock.acquire(timeout=0)
         except Timeout:
             log.warning("Another command is writing to %s; waiting for it to finish", self.root)
@@ -95,6 +96,5 @@ class FolderStore(DeltaLake[Path]):
 
 
 def _write_whole(file: Path, text: str) -> None:
-    """A kill or a full disk leaves the file as it was, and not empty."""
-    (draft := file.with_name(f".{file.name}.draft")).write_bytes(text.encode())
-    draft.replace(file)
+    with replacing(file, mode=0o666) as stream:
+        stream.write(text.encode())

@@ -18,10 +18,11 @@ from acrelake.storage.session import Session
 if sys.platform != "linux":
     pytest.skip("the harness stops a command with Linux's dnotify", allow_module_level=True)
 
+from faults.disks import real_disk, small_disk
 from faults.plan import COUNTS, Trial, attempt, plan
 from faults.recording import record
 from faults.scenario import run_here, scenario
-from faults.trials import Trials, small_disk
+from faults.trials import Trials
 from faults.watching import restore
 
 NONE = {kind.replace("-", "_"): 0 for kind in COUNTS}
@@ -42,11 +43,12 @@ def trials(steps):
 
 @pytest.fixture(scope="module")
 def can_mount(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("mount")
     try:
-        with small_disk(tmp_path_factory.mktemp("mount") / "disk"):
+        with small_disk(folder / "small"), real_disk(folder / "real"):
             pass
     except (OSError, subprocess.CalledProcessError):
-        pytest.skip("a full disk is a small tmpfs, and this user may not mount one")
+        pytest.skip("this needs a tmpfs and a loop device, and this user may not mount them")
 
 
 @pytest.mark.slow
@@ -65,11 +67,12 @@ def test_a_command_is_stopped_after_every_single_commit(steps):
         ("vacuums", 1, "exp_"),
         ("full_disks", 2, "registry.boundaries|gold.acreage"),
         ("full_disks", 1, "maintain"),
+        ("power_cuts", 2, "registry.boundaries|maintain"),
         ("races", 1, "upkeep"),
     ],
 )
 def test_the_lake_comes_to_equal_an_undisturbed_one(request, steps, trials, kind, count, only):
-    if kind == "full_disks":
+    if kind in ("full_disks", "power_cuts"):
         request.getfixturevalue("can_mount")
     chosen = plan(steps, NONE | {kind: count}, random.Random(0), only)
     assert chosen
@@ -115,6 +118,28 @@ def test_files_of_an_ingest_that_was_cut_off_are_named_and_a_ledger_cut_short_is
     ledger.alter.set_table_properties({"delta.appendOnly": "false"})
     ledger.delete("entry = 2")
     assert lake.verify().problems == ["registry.audit entry 2 was removed"]
+
+
+def test_what_an_ingest_has_landed_outlasts_a_power_cut(can_mount, tmp_path):
+    (settings := tmp_path / "settings.yml").write_text("anchoring: {tolerance_m: 2}")
+    with real_disk(tmp_path / "disk") as disk:
+        lake = Lake(disk.folder / "farm" / "lake")
+        lake.configure(settings)
+        for number in range(35):  # Enough for checkpoints, and for small files to be merged.
+            lake.ingest(write_lines(tmp_path / f"{number}.jsonl", [event(number)]), refresh=False)
+        disk.cut_power("farm/lake", tmp_path / "after")
+    after = Lake(tmp_path / "after")
+    assert after.settings.anchoring.tolerance_m == 2
+    assert after.sql("SELECT count(*) FROM bronze.payloads").squeeze() == 35
+    assert after.verify().problems == []
+    assert [each.name for each in after.path.glob("*/*/**/*.*") if not each.stat().st_size] == []
+
+
+def test_a_table_whose_first_commit_a_power_cut_emptied_is_made_again(tmp_path):
+    (log := tmp_path / "lake/bronze/payloads/_delta_log").mkdir(parents=True)
+    (log / f"{0:020}.json").touch()
+    (lake := Lake(tmp_path / "lake")).ingest(write_lines(tmp_path / "a.jsonl", [event()]), refresh=False)
+    assert lake.sql("SELECT count(*) FROM bronze.payloads").squeeze() == 1
 
 
 def test_a_full_disk_leaves_the_settings_as_they_were_and_condemns_no_file(can_mount, tmp_path, monkeypatch):

@@ -15,7 +15,16 @@ from .recording import Step
 from .scenario import REFRESH
 from .trials import Trials
 
-COUNTS = {"races": 3, "carry-ons": 2, "vacuums": 3, "full-disks": 12, "moments": 1, "boundaries": 10_000, "copies": 0}
+COUNTS = {
+    "races": 3,
+    "carry-ons": 2,
+    "vacuums": 3,
+    "full-disks": 12,
+    "power-cuts": 40,
+    "moments": 1,
+    "boundaries": 10_000,
+    "copies": 0,
+}
 """How many of each. `moments` are for each stage of each step. The longest come first, to keep every worker busy."""
 
 _METHODS = {
@@ -23,6 +32,7 @@ _METHODS = {
     "carry-ons": Trials.cut_off_then_more,
     "vacuums": Trials.vacuumed,
     "full-disks": Trials.disk_fills,
+    "power-cuts": Trials.power_cut,
     "moments": Trials.killed,
     "boundaries": Trials.killed,
     "copies": Trials.cut_off,
@@ -41,12 +51,14 @@ def plan(steps: Sequence[Step], counts: Mapping[str, int], chance: random.Random
         more_comes = any(REFRESH in each.commands for each in steps[number + 1 : number + 2])
         for place, cut in enumerate(step.cuts):
             refreshing, boundary = step.commands[cut.command] == REFRESH, cut.new_commits > 0
+            commit_ahead = any(each.new_commits for each in step.cuts[place:] if each.command == cut.command)
             suits = {
                 "races": place == 0,
                 "carry-ons": boundary and refreshing and more_comes,
                 "vacuums": boundary and refreshing,
                 "full-disks": boundary or place == 0,
-                "moments": not boundary and any(e.new_commits for e in step.cuts[place:] if e.command == cut.command),
+                "power-cuts": commit_ahead,
+                "moments": commit_ahead and not boundary,
                 "boundaries": boundary,
                 "copies": True,
             }

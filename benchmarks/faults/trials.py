@@ -2,7 +2,6 @@
 
 import os
 import random
-import subprocess
 import time
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -12,6 +11,7 @@ from pathlib import Path
 from deltalake import DeltaTable
 
 from acrelake import Lake
+from acrelake.conf.durable import sync
 from acrelake.conf.errors import AcrelakeError
 from acrelake.pipelines.graph import STAGES
 from acrelake.registry.deliveries import DELIVERIES
@@ -19,6 +19,7 @@ from acrelake.registry.tables import AUDIT
 from acrelake.storage.tables import RETENTION, interval
 
 from .contents import contents, differences, misindexed, still_to_do
+from .disks import real_disk, small_disk
 from .recording import Step
 from .scenario import MAINTAIN, REFRESH, run_here
 from .watching import Process, commits, restore
@@ -40,25 +41,19 @@ class Trials:
         self._recover(lake, step, self._restore(lake, step, cut), shortcut=self._shortcuts)
 
     def killed(self, lake: Path, step: int, cut: int) -> None:
-        """A real process, from the last rest between two stages, and `kill -9` at the cut.
+        """`kill -9` of a real process."""
+        with self._stopped(lake, step, cut) as process:
+            process.kill()
+            self._recover(lake, step, self._steps[step].cuts[cut].command, shortcut=self._shortcuts)
 
-        Between two commits, that is once the files have changed as often as they had in the recording.
-        """
-        cuts, commands = self._steps[step].cuts, self._steps[step].commands
-        same = [each for each in cuts[: cut + 1] if each.command == cuts[cut].command]
-        rests = [each for each in same if each.new_commits and each.during != cuts[cut].during]
-        restore((rests[-1] if rests else same[0]).picture, lake)
-        goal, seen = commits(cuts[cut].picture), []
-        changes = sum(commits(each.picture) == goal for each in same)
-        with Process(lake, commands[cuts[cut].command]) as process:
-            for picture in process.stops(self._chance):
-                seen += [picture] if commits(picture) == goal and picture not in seen else []
-                if len(seen) >= changes or commits(picture) > goal:
-                    process.kill()
-                    break
-            else:
-                raise AssertionError("the command ended before it could be killed")
-            self._recover(lake, step, cuts[cut].command, shortcut=self._shortcuts)
+    def power_cut(self, lake: Path, step: int, cut: int) -> None:
+        """Only what had reached the disk is left. That must be every commit, but for one that was under way."""
+        with real_disk(lake.with_name("disk")) as disk, self._stopped(disk.folder / "lake", step, cut) as process:
+            made = commits(process.picture())
+            disk.cut_power("lake", lake)
+        kept = sum(bool(file.stat().st_size) for file in lake.glob("*/*/_delta_log/[0-9]*.json"))
+        assert kept >= made - 1, f"{made - kept} commits were not on disk"
+        self._recover(lake, step, self._steps[step].cuts[cut].command, shortcut=self._shortcuts)
 
     def cut_off_then_more(self, lake: Path, step: int, cut: int) -> None:
         """Nobody notices, and the next step's files arrive."""
@@ -105,6 +100,27 @@ class Trials:
                     rival.finish()
         self._check(lake, step)
 
+    @contextmanager
+    def _stopped(self, lake: Path, step: int, cut: int) -> Iterator[Process]:
+        """A real process, started at the last rest between two stages, and stopped at the cut.
+
+        Between two commits, that is once the files have changed as often as they had in the recording.
+        """
+        cuts, commands = self._steps[step].cuts, self._steps[step].commands
+        same = [each for each in cuts[: cut + 1] if each.command == cuts[cut].command]
+        rests = [each for each in same if each.new_commits and each.during != cuts[cut].during]
+        restore((rests[-1] if rests else same[0]).picture, lake)
+        sync(lake, *lake.rglob("*"))
+        goal, seen = commits(cuts[cut].picture), []
+        changes = sum(commits(each.picture) == goal for each in same)
+        with Process(lake, commands[cuts[cut].command]) as process:
+            for picture in process.stops(self._chance):
+                seen += [picture] if commits(picture) == goal and picture not in seen else []
+                if len(seen) >= changes or commits(picture) > goal:
+                    yield process
+                    return
+        raise AssertionError("the command ended before it could be stopped")
+
     def _restore(self, lake: Path, step: int, cut: int) -> int:
         restore(self._steps[step].cuts[cut].picture, lake)
         return self._steps[step].cuts[cut].command
@@ -144,17 +160,6 @@ class Trials:
         _verify(opened)
         assert not (wrong := misindexed(opened)), f"the index of changes is wrong for {', '.join(wrong)}"
         self.followed_to_the_end += 1
-
-
-@contextmanager
-def small_disk(folder: Path) -> Iterator[Path]:
-    """A tmpfs, which it takes root to mount."""
-    folder.mkdir()
-    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=32m", "tmpfs", folder], check=True, capture_output=True)
-    try:
-        yield folder
-    finally:
-        subprocess.run(["umount", "--lazy", folder], check=True)
 
 
 def _failure(action: Callable[[], None]) -> str | None:

@@ -1,0 +1,36 @@
+"""A Delta table on a disk, through a power cut.
+
+Arrow, Spark and delta-rs all leave what they write in the page cache, and a cut can leave such a file with its name and
+no content. So data files are synced before the commit that names them, and the commit before anything follows it. An
+empty commit reads as one that changed nothing. An object store keeps whatever it has acknowledged.
+"""
+
+from collections.abc import Collection
+from pathlib import Path
+
+from ..conf.durable import sync
+from .objects import Place
+
+
+def commit_file(table: Path, version: int) -> Path:
+    return table / "_delta_log" / f"{version:020}.json"
+
+
+def sync_data(table: Place, names: Collection[str]) -> None:
+    if isinstance(table, Path) and names:
+        sync(*(table / name for name in names), table)
+
+
+def sync_commits(table: Place, versions: range) -> None:
+    if isinstance(table, Path) and versions:
+        commits = [commit_file(table, version) for version in versions]
+        checkpoints = filter(Path.exists, (each.with_suffix(".checkpoint.parquet") for each in commits))
+        new_folders = (table, *table.parents[:2]) if 0 in versions else ()
+        sync(*commits, *checkpoints, commits[0].parent, *new_folders)
+
+
+def empty_first_commit(table: Place) -> Path | None:
+    """What a cut leaves of a table that was just being made. Without a schema, delta-rs cannot open it."""
+    if isinstance(table, Path) and (first := commit_file(table, 0)).exists() and not first.stat().st_size:
+        return None if commit_file(table, 1).exists() else first
+    return None
