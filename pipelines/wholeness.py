@@ -77,8 +77,8 @@ def _json_ends(path: Path, head: bytes, tail: bytes) -> bool:
 
 
 def _has_its_end(text: bytes) -> bool:
-    try:
-        msgspec.json.decode(text, type=msgspec.Raw)
+    try:  # It would stop at a NaN, before it came to the end.
+        msgspec.json.decode(text.replace(b"NaN", b"0").replace(b"Infinity", b"0"), type=msgspec.Raw)
     except (msgspec.DecodeError, RecursionError) as error:
         return "truncated" not in str(error)
     return True

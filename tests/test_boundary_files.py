@@ -112,9 +112,10 @@ def test_polygons_may_be_wkt_in_any_column_of_a_table(tmp_path, separator):
     assert found.select("source_id", "area_m2").rows() == [("F", pytest.approx(F_M2, abs=2))]
 
 
-def test_a_feature_that_gdal_would_pass_over_is_not_lost_in_silence(tmp_path):
+@pytest.mark.parametrize("acres", ["40", "NaN"])
+def test_a_feature_that_gdal_would_pass_over_is_not_lost_in_silence(tmp_path, acres):
     path = write_fields(tmp_path / "a.geojson", F=F, G=EAST_OF_F)
-    path.write_text(path.read_text().replace('"Feature"', '"feature"', 1))
+    path.write_text(path.read_text().replace('"Feature"', '"feature"', 1).replace('"G"', f'"G", "acres": {acres}'))
     assert "1 of its features lack" in read(path).held["detail"][0]
 
 

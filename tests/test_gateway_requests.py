@@ -72,7 +72,7 @@ def test_each_record_has_its_result_with_every_problem(gateway):
 
 def test_a_nan_is_a_missing_value(gateway):
     lost, client = [event(1, application_rate=float("nan")), event(2, latitude=float("inf"))], gateway.client()
-    body = json.dumps([*lost, event(3, crop="\ud83d")])
+    body = json.dumps([*lost, event(3, crop="\ud83d")]).replace("Infinity", "1e999")
     assert fates(client.post("/telemetry", content=body)) == ["accepted", ["MISSING_FIELD"], "accepted"]
     for body in ("\n".join(map(json.dumps, [lost[0]] * 2)), json.dumps([event(1, application_rate=None)] * 2)):
         assert fates(client.post("/telemetry", content=body)) == ["REPLAYED"] * 2

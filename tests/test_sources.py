@@ -101,6 +101,7 @@ def test_the_gateways_inbox_is_drained_first(tmp_path, drop, monkeypatch):
         ("a.json", json.dumps([event(0), event(1)]).encode()),
         ("a.json", json.dumps([event(0), event(1)], indent=1).encode()),
         ("a.json", b"[\n" + b",\n".join(LINES.splitlines()) + b"\n]"),
+        ("a.json", json.dumps([event(0, width_m=float("nan")), event(1), event(2)]).encode()),
         ("a.zip", zipped(LINES)),
         ("a.jsonl.gz", gzip.compress(LINES)),
         ("a.csv", b"device,rate\nplanter-01,31000\n"),

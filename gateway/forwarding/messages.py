@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import math
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -45,6 +46,7 @@ def of_record(record: Mapping[str, Any], location: str | None = None) -> Message
         content["meta"] = {key: value for key, value in meta.items() if key != "modified"}
     if "device_id" not in record and record.keys() & {"animal", "statistics", "resourceType", "meta"}:
         named = record["location"] if isinstance(record.get("location"), Mapping) else {}
+        named = {key: value for key, value in named.items() if not (isinstance(value, float) and math.isnan(value))}
         if not (location := named.get("id") or location):
             raise AcrelakeError("An ICAR resource names no `location.id`; say where it is from with --location.")
         if len(str(location)) > _LOCATION_CHARACTERS:

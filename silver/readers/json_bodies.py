@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from .cells import folded
-from .json_text import one_to_a_line, text_of, top_level
+from .json_text import NOT_JSON, as_object, one_to_a_line, text_of, top_level
 
 WRAPPERS = frozenset({"events", "member", "records", "messages", "items", "data"})
 _OF_A_RECORD = {folded(key) for key in ("event_at", "event_seq", "sample", "statistics", "eventDateTime")}
@@ -38,7 +38,7 @@ def as_lines(body: bytes, most: int) -> Lines:
     body = text_of(body).encode(errors="replace")
     try:
         records = _elements(body)
-    except (ValueError, RecursionError) as error:
+    except NOT_JSON as error:
         unreadable = Lines(
             b"\n", 1, {0: f"the body is neither a JSON array nor JSON Lines ({error})"}, is_readable=False
         )
@@ -48,9 +48,9 @@ def as_lines(body: bytes, most: int) -> Lines:
         return unreadable
     lines, broken = body.splitlines(), {}
     for number, line in enumerate(lines[:most]):
-        lines[number] = _as_object(line)
-        if line.strip() and not lines[number]:
-            broken[number] = f"not a JSON object: {line[:200].decode(errors='replace')}"
+        lines[number], members = as_object(line)
+        if line.strip() and members is None:
+            broken[number], lines[number] = f"not a JSON object: {line[:200].decode(errors='replace')}", b""
     return Lines(b"\n".join([*lines, b""]), len(lines), broken) if any(map(bytes.strip, lines)) else unreadable
 
 
@@ -61,12 +61,3 @@ def _elements(body: bytes) -> list[Any]:
         return whole
     array = wrapped(whole, WRAPPERS | {"features"})
     return _elements(array) if array else [body]
-
-
-def _as_object(line: bytes) -> bytes:
-    """Empty if it is none."""
-    try:
-        line, members = top_level(line)
-    except (ValueError, RecursionError):
-        return b""
-    return line if isinstance(members, dict) else b""

@@ -1,6 +1,7 @@
 """JSON Lines, a JSON array or one JSON object, as a frame of text in which a bad record spoils no other."""
 
 import json
+import math
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -13,8 +14,10 @@ from numpy.typing import NDArray
 
 from ..records import Document, Held, UnreadableError
 
-_top_level = msgspec.json.Decoder(list[msgspec.Raw] | dict[str, msgspec.Raw]).decode
-_LAX = (b"NaN", b"Infinity", b"\\ud", b"\\uD")
+Object = dict[str, msgspec.Raw]
+NOT_JSON = (ValueError, RecursionError)
+
+_top_level = msgspec.json.Decoder(list[msgspec.Raw] | Object).decode
 
 
 def strict(text: bytes) -> bytes:
@@ -22,19 +25,36 @@ def strict(text: bytes) -> bytes:
 
     What is no JSON even so comes back as it is.
     """
-    if any(sign in text for sign in _LAX):
-        with suppress(ValueError, RecursionError):
-            content = json.loads(text, parse_constant=lambda _: None)
+    if _may_be_lax(text):
+        with suppress(*NOT_JSON):
+            content = json.loads(text, parse_constant=finite, parse_float=finite)
             return json.dumps(content, ensure_ascii=False).encode(errors="replace")
     return text
 
 
-def top_level(text: bytes) -> tuple[bytes, list[msgspec.Raw] | dict[str, msgspec.Raw]]:
+def finite(text: str) -> float | None:
+    return number if math.isfinite(number := float(text)) else None
+
+
+def _may_be_lax(text: bytes) -> bool:
+    return any(sign in text for sign in (b"NaN", b"Infinity", rb"\ud", rb"\uD"))
+
+
+def top_level(text: bytes) -> tuple[bytes, list[msgspec.Raw] | Object]:
     """The text, made `strict` if need be; and an array's elements or an object's members, each still as its text."""
-    try:
+    with suppress(msgspec.DecodeError):
         return text, _top_level(text)
-    except msgspec.DecodeError:
-        return (text := strict(text)), _top_level(text)
+    text = strict(text)
+    return text, _top_level(text)
+
+
+def as_object(text: bytes) -> tuple[bytes, Object | None]:
+    """The same for one record. It has no members unless it is a JSON object."""
+    with suppress(*NOT_JSON):
+        sound, top = top_level(text)
+        if isinstance(top, dict):
+            return sound, top
+    return text, None
 
 
 def text_of(raw: bytes) -> str:
@@ -91,7 +111,7 @@ def objects(
     def parsed(lines: NDArray[np.intp], schema: Mapping[str, Any], *, lax: bool = False) -> pl.DataFrame:
         runs = np.split(lines, np.flatnonzero(np.diff(lines) > 1) + 1)
         batch = b"".join(data[starts[run[0]] : ends[run[-1]] + 1] for run in runs)
-        if lax and any(sign in batch for sign in _LAX):
+        if lax and _may_be_lax(batch):
             batch = b"\n".join(map(strict, batch.split(b"\n")))
         return parse(batch, schema=schema).hstack([pl.Series("record", lines + document.first_line)])
 
@@ -123,7 +143,7 @@ def _elements_as_lines(text: bytes, keys: Collection[str]) -> bytes:
     """An array's elements; or an object's one array of objects, as in `{"events": [...]}`; or the object itself."""
     try:
         text, top = top_level(text)
-    except (msgspec.DecodeError, RecursionError) as error:
+    except NOT_JSON as error:
         raise UnreadableError(f"it is neither JSON Lines nor whole JSON ({error})", "INVALID_JSON") from None
     if isinstance(top, dict):
         arrays = [

@@ -11,14 +11,12 @@ import polars as pl
 from ...bronze.feeds import BATCH_SUFFIX
 from ..records import CHOKES, Document, Finding, Held, Note, Reader, UnreadableError, is_the_machines
 from .json_bodies import WRAPPERS, wrapped
-from .json_text import text_of, top_level
+from .json_text import NOT_JSON, Object, as_object, text_of, top_level
 
 KIND = "message"
 
-Object = dict[str, msgspec.Raw]
 ReaderFor = Callable[[str, bytes, str | None], Reader | None]
 
-_NOT_JSON = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 _EXPERIMENT_TOPIC = "experiment/data_ingest/"
 _NAME = "message.json"
 _ON_ONE_LINE = bytes.maketrans(b"\r\n", b"  ")  # JSON holds a line break only as white space.
@@ -82,7 +80,7 @@ def _objects(body: bytes, wrappers: frozenset[str] = WRAPPERS) -> Iterator[tuple
     """Each record of a message as one line, with its members unless it is no JSON object."""
     try:
         body, top = top_level(body)
-    except _NOT_JSON:
+    except NOT_JSON:
         yield from _untidy(body, wrappers)
         return
     if isinstance(top, list):
@@ -115,11 +113,8 @@ def _untidy(body: bytes, wrappers: frozenset[str]) -> Iterator[tuple[bytes, Obje
 
 
 def _alone(text: bytes) -> tuple[bytes, Object | None]:
-    try:
-        line, top = top_level(text)
-    except _NOT_JSON:
-        return text, None
-    return (line.translate(_ON_ONE_LINE), top) if isinstance(top, dict) else (text, None)
+    line, members = as_object(text)
+    return text if members is None else line.translate(_ON_ONE_LINE), members
 
 
 def _read(

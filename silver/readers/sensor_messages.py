@@ -65,7 +65,7 @@ def _values(sample: str | None, encoding: str | None) -> list[tuple[int, str, st
         text = unzipping.decompress(base64.b64decode(text), _LARGEST_SAMPLE)
         if not unzipping.eof:
             raise ValueError(f"it is cut short, or unpacks to over {_LARGEST_SAMPLE >> 20} MB")
-    content = json.loads(text)
+    content = json.loads(text, parse_constant=json_text.finite)
     samples = content if isinstance(content, list) else [content]
     if found := [(place, *value) for place, each in enumerate(samples) for value in _numbers(each, "")]:
         return found

@@ -16,7 +16,7 @@ import pyarrow as pa
 
 from ..records import HEAD_BYTES, Document, Finding, Reader, UnreadableError
 from . import sheets
-from .json_text import text_of
+from .json_text import strict, text_of
 from .wholeness import refuse_broken_xml, refuse_cut_short, with_sound_text
 
 if TYPE_CHECKING:
@@ -191,7 +191,7 @@ class _Collection(msgspec.Struct):
 
 def _features_in(path: Path) -> int:
     try:
-        return len(msgspec.json.decode(path.read_bytes(), type=_Collection).features)
+        return len(msgspec.json.decode(strict(path.read_bytes()), type=_Collection).features)
     except (msgspec.DecodeError, RecursionError):  # It is not one collection.
         return 0
 
