@@ -13,7 +13,7 @@ _CANNOT_SYNC = (errno.EINVAL, errno.ENOTSUP, errno.EACCES, errno.EBADF)  # Some 
 
 
 def make_folder(folder: Path, mode: int = 0o777) -> None:
-    if not folder.is_dir():
+    if not folder.exists():
         make_folder(folder.parent)
         folder.mkdir(mode, exist_ok=True)
         sync(folder.parent)
@@ -22,20 +22,27 @@ def make_folder(folder: Path, mode: int = 0o777) -> None:
 def sync(*paths: Path) -> None:
     """Files or folders, in this order. A new file's name is not on disk until its folder is."""
     for path in paths:
-        try:
+        with _where_it_can():
             descriptor = os.open(path, os.O_RDONLY)
             try:
                 os.fsync(descriptor)
             finally:
                 os.close(descriptor)
-        except OSError as error:
-            if error.errno not in _CANNOT_SYNC:
-                raise
 
 
 def flushed(stream: IO[bytes]) -> None:
     stream.flush()
-    os.fsync(stream.fileno())
+    with _where_it_can():
+        os.fsync(stream.fileno())
+
+
+@contextmanager
+def _where_it_can() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in _CANNOT_SYNC:
+            raise
 
 
 @contextmanager

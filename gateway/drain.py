@@ -73,6 +73,7 @@ def _deliver(lake: Lake, inbox: Inbox, packs: Sequence[Pack]) -> Delivery:
             Shipment(_files(pack, inbox, lake.settings, Path(scratch)), pack.flags, pack.received_at) for pack in packs
         ]
         delivery = deliver_each(lake.store, shipments)
+    os.sync()  # A catalog's warehouse may be on this disk, and Spark syncs nothing that it writes there.
     inbox.release(packs)
     return delivery
 

@@ -130,7 +130,8 @@ class DeltaFiles:
             orphan.unlink(missing_ok=True)
         with self._committing():
             expired = delta.vacuum(dry_run=False, full=True)
-            delta.create_checkpoint()
+        delta.create_checkpoint()
+        sync_commits(self.folder, range(delta.version(), delta.version() + 1))
         return Tidied(before, self.listing().height, len(orphans) + len(expired))
 
     @contextmanager
@@ -145,6 +146,7 @@ class DeltaFiles:
         return delta.version() + 1 if delta else 0
 
     def _compact(self, delta: DeltaTable, **options: Any) -> None:
+        """delta-rs merges and commits in one call, so these files can be synced only just after."""
         before = set(self.listing()["path"])
         with self._committing():
             delta.optimize.compact(**options)

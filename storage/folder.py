@@ -7,7 +7,7 @@ import re
 import shutil
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
@@ -21,6 +21,7 @@ from .delta_lake import HOUSEKEEPING, SETTINGS, DeltaLake
 from .parquet import Written, describe
 from .session import Session
 from .store import FORMAT, Tidied
+from .syncing import after_any_kill
 from .tables import Table
 
 if TYPE_CHECKING:
@@ -49,7 +50,9 @@ class FolderStore(DeltaLake[Path]):
         try:
             if not self.exists():
                 _write_whole(self._stamp, str(FORMAT))
-            yield
+            outermost = self._lock.lock_counter == 1
+            with after_any_kill(self._stamp.with_name("unfinished.lock")) if outermost else nullcontext():
+                yield
         except Exception as error:
             if isinstance(error, AcrelakeError) or not is_disk_full(error):
                 raise

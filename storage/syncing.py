@@ -5,11 +5,23 @@ no content. So data files are synced before the commit that names them, and the 
 empty commit reads as one that changed nothing. An object store keeps whatever it has acknowledged.
 """
 
-from collections.abc import Collection
+import os
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from ..conf.durable import sync
 from .objects import Place
+
+
+@contextmanager
+def after_any_kill(mark: Path) -> Iterator[None]:
+    """For the writer. One that left its `mark` may have been cut off before a sync, and this one builds on its work."""
+    if mark.exists() and os.name == "posix":
+        os.sync()
+    mark.touch()
+    yield
+    mark.unlink(missing_ok=True)
 
 
 def commit_file(table: Path, version: int) -> Path:
@@ -24,9 +36,11 @@ def sync_data(table: Place, names: Collection[str]) -> None:
 def sync_commits(table: Place, versions: range) -> None:
     if isinstance(table, Path) and versions:
         commits = [commit_file(table, version) for version in versions]
-        checkpoints = filter(Path.exists, (each.with_suffix(".checkpoint.parquet") for each in commits))
+        log = commits[0].parent
+        checkpoints = list(filter(Path.exists, (each.with_suffix(".checkpoint.parquet") for each in commits)))
+        pointer = filter(Path.exists, [log / "_last_checkpoint"] if checkpoints else [])
         new_folders = (table, *table.parents[:2]) if 0 in versions else ()
-        sync(*commits, *checkpoints, commits[0].parent, *new_folders)
+        sync(*commits, *checkpoints, *pointer, log, *new_folders)
 
 
 def empty_first_commit(table: Place) -> Path | None:

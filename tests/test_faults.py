@@ -127,12 +127,29 @@ def test_what_an_ingest_has_landed_outlasts_a_power_cut(can_mount, tmp_path):
         lake.configure(settings)
         for number in range(35):  # Enough for checkpoints, and for small files to be merged.
             lake.ingest(write_lines(tmp_path / f"{number}.jsonl", [event(number)]), refresh=False)
+        lake.maintain()
         disk.cut_power("farm/lake", tmp_path / "after")
     after = Lake(tmp_path / "after")
     assert after.settings.anchoring.tolerance_m == 2
     assert after.sql("SELECT count(*) FROM bronze.payloads").squeeze() == 35
     assert after.verify().problems == []
-    assert [each.name for each in after.path.glob("*/*/**/*.*") if not each.stat().st_size] == []
+    assert [each.name for each in after.path.glob("*/*/**/*") if each.is_file() and not each.stat().st_size] == []
+
+
+def test_what_a_killed_ingest_had_not_synced_is_synced_by_the_next(can_mount, tmp_path, monkeypatch):
+    file = write_lines(tmp_path / "a.jsonl", [event()])
+
+    def killed_once_it_has_data(table, versions):
+        if 1 in versions:
+            raise KeyboardInterrupt
+
+    with real_disk(tmp_path / "disk") as disk:
+        with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+            patch.setattr("acrelake.storage.delta_files.sync_commits", killed_once_it_has_data)
+            Lake(disk.folder / "lake").ingest(file, refresh=False)
+        Lake(disk.folder / "lake").ingest(file, refresh=False)
+        disk.cut_power("lake", tmp_path / "after")
+    assert Lake(tmp_path / "after").sql("SELECT count(*) FROM bronze.payloads").squeeze() == 1
 
 
 def test_a_table_whose_first_commit_a_power_cut_emptied_is_made_again(tmp_path):
