@@ -17,7 +17,8 @@ from .row_groups import part_sizes
 from .tables import PAYLOADS
 
 PART_BYTES = 8 << 20
-_COMMIT_BYTES = 4 * PART_BYTES
+_COMMIT_BYTES = 8 * PART_BYTES
+_CACHED_BYTES = 1 << 18
 _WRITER = ThreadPoolExecutor(max_workers=1, thread_name_prefix="landing")
 
 
@@ -47,7 +48,8 @@ def _line_ends(body: bytes) -> int:
     """Three times as quick as `bytes.count`, which would also keep the writer's thread waiting."""
     import numpy as np
 
-    return int(np.count_nonzero(np.frombuffer(body, np.uint8) == ord("\n")))
+    runs = np.split(np.frombuffer(body, np.uint8), range(_CACHED_BYTES, len(body), _CACHED_BYTES))
+    return sum(int(np.count_nonzero(run == ord("\n"))) for run in runs)
 
 
 class Landing:

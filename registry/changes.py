@@ -83,7 +83,8 @@ def _checksums(rows: pl.DataFrame, table: Table) -> Iterator[pl.DataFrame]:
 
 def _hashed(column: pl.Series) -> pl.Series:
     """Seeded by the column's name; a null counts for nothing, so that a column of them can be skipped."""
-    return column.hash(zlib.crc32(column.name.encode())) * column.is_not_null().cast(pl.UInt64)
+    hashes = column.hash(zlib.crc32(column.name.encode()))
+    return hashes * column.is_not_null().cast(pl.UInt64) if column.has_nulls() else hashes
 
 
 def note(store: Store, table: Table, written: Among | None) -> None:

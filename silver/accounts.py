@@ -72,8 +72,9 @@ def of_readings(readings: Collection[int] | None) -> str:
     """A SQL condition. The range lets the engine skip files."""
     if not readings:
         return "true" if readings is None else "false"
-    listed = ", ".join(str(int(number)) for number in readings)
-    return f"reading BETWEEN {min(readings)} AND {max(readings)} AND reading IN ({listed})"
+    within, listed = f"reading BETWEEN {min(readings)} AND {max(readings)}", {str(int(number)) for number in readings}
+    has_gaps = len(listed) <= max(readings) - min(readings)
+    return f"{within} AND reading IN ({', '.join(sorted(listed))})" if has_gaps else within
 
 
 def holds(store: Store, readings: Collection[int] | None = None) -> list[Hold]:

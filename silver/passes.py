@@ -38,6 +38,15 @@ def _usual(value: pl.Expr) -> pl.Expr:
     return value.rolling_median(_NEIGHBOURS, min_samples=1, center=True).over("track")
 
 
+def _usual_where(steps: pl.DataFrame, value: pl.Expr, wanted: pl.Expr) -> pl.Series:
+    """Right only where it is `wanted`. That is seldom, and a rolling median is slow."""
+    reach = _NEIGHBOURS // 2
+    around = pl.any_horizontal(wanted.shift(by) for by in range(-reach, reach + 1))
+    some = steps.select("track", value=value, index=pl.int_range(pl.len())).filter(steps.select(around).to_series())
+    unknown = pl.repeat(None, steps.height, dtype=pl.Float64, eager=True)
+    return unknown.scatter(some["index"], some.select(_usual(pl.col("value"))).to_series())
+
+
 def link_fixes(fixes: pl.DataFrame, rules: PassRules) -> pl.DataFrame:
     """Add each fix's `pass_id`, `pass_step`, `distance_m` and reach. They arrive in order of device and time."""
     exported = bool(fixes["log_order"].count())
@@ -57,11 +66,12 @@ def link_fixes(fixes: pl.DataFrame, rules: PassRules) -> pl.DataFrame:
     seconds, metres = pl.col("seconds"), pl.col("metres")
     in_time = seconds <= rules.max_gap_s
     allowed = seconds.clip(lower_bound=1)  # A log may run faster than its receiver.
-    gap = (seconds > _SURELY_NO_GAP_S) & (seconds > _GAP_FACTOR * _usual(pl.when(in_time).then(seconds)))
+    slow, leeway = seconds > _SURELY_NO_GAP_S, _NOISE_M + _ACCELERATION_M_S2 * allowed**2 / 2
+    gap = slow & (seconds > _GAP_FACTOR * pl.lit(_usual_where(steps, pl.when(in_time).then(seconds), slow)))
     onward = (pl.col("east") * pl.col("east").shift() + pl.col("north") * pl.col("north").shift()) / metres.shift()
     gap &= ~((seconds <= _STRAIGHT_DROPOUT_S) & (onward.fill_nan(0) >= _STRAIGHT_COSINE * metres))
-    usual_speed = _usual(pl.when(in_time & (metres > 0)).then(metres / allowed)).fill_null(0)
-    reachable = usual_speed * allowed + _NOISE_M + _ACCELERATION_M_S2 * allowed**2 / 2
+    speed = pl.when(in_time & (metres > 0)).then(metres / allowed)
+    reachable = allowed * _usual_where(steps, speed, metres > leeway).fill_null(0) + leeway
     jump = (metres > reachable) | (metres > rules.max_speed_m_s * allowed)
     at_work = pl.col("working") & pl.col("working").shift() & _as_before(*_SAME_WORK)
     steps = steps.with_columns(joined=(in_time & at_work & ~gap & ~jump).fill_null(False))

@@ -8,7 +8,7 @@ from .references.declaration import REFERENCE_ROWS
 from .remarks.tables import HELD_REMARKS, REMARK_RECORDS
 
 _READING = Column("reading", "long", "The document and its flags, as the ledger numbers them")
-_RECORD = Column("record", "long", "Its line in a text file, else its place in the document")
+_RECORD = Column("record", "long", "Its line in a text file, else its place in the document", counts_up=True)
 _PAYLOAD = Column("payload_id", "string", "The raw payload")
 _KIND = Column("kind", "string", "The kind of record, or `file` for what could not be read as records")
 _REASONS = Column("reasons", "array<string>", "The code of every rule that it broke")
@@ -42,8 +42,13 @@ VALIDATED = Table(
 IDENTITY = (
     Column("device_id", "string", "The machine; for ISOXML, its ISO NAME"),
     Column("section", "string", "The part of the implement, in exports that have a row for each"),
-    Column("event_at", "timestamp", "When it happened"),
-    Column("event_seq", "long", "The device's counter; in a log or an export, what tells apart rows of one instant"),
+    Column("event_at", "timestamp", "When it happened", counts_up=True),
+    Column(
+        "event_seq",
+        "long",
+        "The device's counter; in a log or an export, what tells apart rows of one instant",
+        counts_up=True,
+    ),
 )
 CONTENT = (
     Column("longitude", "double", "WGS84 degrees"),

@@ -103,17 +103,17 @@ def pieces(rows: pl.DataFrame, settings: Settings) -> Iterator[Piece]:
     rows = _SOUND.conform(rows).with_columns(bucket=pl.col("device_id").replace_strict(devices, buckets))
     at, margin = pl.col("event_at"), timedelta(seconds=3 * settings.passes.max_gap_s)
     days = [rows.with_columns(day=at.dt.date())]
+    own = {(day, bucket): count for day, bucket, count in days[0].group_by("day", "bucket").len().rows()}
     for shifted in ((at - margin).dt.date(), (at + margin).dt.date()):
         days.append(days[0].filter(pl.col("day") != shifted).with_columns(day=shifted))
     for (day, bucket), piece in pl.concat(days).partition_by("day", "bucket", as_dict=True, include_key=False).items():
-        own = int((piece["event_at"].dt.date() == day).sum())
-        yield Piece(f"{day}/{bucket:02}", piece, own, day, footprint(piece))
+        yield Piece(f"{day}/{bucket:02}", piece, own.get((day, bucket), 0), day, footprint(piece))
 
 
 def footprint(rows: pl.DataFrame) -> bytes:
     east, north = (np.floor(rows[axis].to_numpy() / CELL_DEGREES) for axis in ("longitude", "latitude"))
     entered = np.append(True, (east[1:] != east[:-1]) | (north[1:] != north[:-1]))[: len(east)]
-    cells = np.unique(np.column_stack([east[entered], north[entered]]), axis=0)
+    cells = np.unique(east[entered] + 1j * north[entered]).view(np.float64).reshape(-1, 2)  # Quicker than by rows.
     return shapely.to_wkb(shapely.multipoints((cells + 0.5) * CELL_DEGREES))  # pyright: ignore[reportReturnType]
 
 

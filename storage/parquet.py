@@ -144,6 +144,7 @@ def _write_file(table: Table, rows: pa.Table, size: float, folder: Place) -> Wri
         "row_group_size": max(1, int(rows.num_rows * group_bytes / max(1, size))),
         "compression": _codecs(table),
         "use_dictionary": [column for column, kind in table.schema.items() if kind in (pl.String, pl.Date)],
+        "column_encoding": {column.name: "DELTA_BINARY_PACKED" for column in table.columns if column.counts_up},
         "dictionary_pagesize_limit": _DICTIONARY_BYTES,
         "write_statistics": list(table.lookups),
         "store_schema": False,

@@ -32,6 +32,8 @@ class Column:
     description: str
     codec: Literal["zstd", "snappy", "none"] = "zstd"
     """Lighter for bulky values that hardly shrink, and none for those that are compressed already."""
+    counts_up: bool = False
+    """A whole number or a time that is a little more in each row, so that files keep only the steps."""
 
     @property
     def _element(self) -> str | None:

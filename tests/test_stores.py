@@ -2,6 +2,7 @@
 
 import json
 import os
+import random
 import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -74,6 +75,19 @@ def test_a_replace_is_one_commit_whose_rows_may_lie_outside_its_scope(lake):
     replaces_and_restores(lake.store)
     lake.store.restore(NOTES, None)
     assert not lake.store.has(NOTES)
+
+
+@pytest.mark.slow
+def test_every_engine_reads_a_counter_that_is_kept_as_steps_however_it_jumps(spark, tmp_path):
+    counter = replace(NOTES, columns=(NOTES.columns[0], Column("n", "long", "A number", counts_up=True)))
+    chance, store = random.Random(0), Lake(tmp_path / "lake").store
+    jumps = [chance.choice([None, -(2**63), 2**63 - 1, chance.getrandbits(n % 64)]) for n in range(30_000)]
+    written = [(f"{place:06}", n) for place, n in enumerate([*range(30_000), *jumps])]
+    with store.writing():
+        store.append(counter, notes(*written))
+    assert sorted(store.rows(counter).rows()) == written
+    assert sorted(store.sql("SELECT * FROM gold.notes", [counter]).rows()) == written
+    assert sorted(map(tuple, store.frame(counter).collect())) == written
 
 
 def test_tidying_removes_orphans_and_keeps_every_version(lake):

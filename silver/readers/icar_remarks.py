@@ -16,7 +16,7 @@ _TEXTS = ("resourceType", "eventDateTime", "note", "responsible")
 
 def _recognises(name: str, head: bytes) -> bool:
     text = json_text.text_of(head)
-    keys = set(re.findall(r'(?<!\\)"(animal|eventDateTime|note|statistics)"\s*:', text))
+    keys = set(re.findall(r'"(?<!\\")(animal|eventDateTime|note|statistics)"\s*:', text))
     return "statistics" not in keys and (f'"{RESOURCE_TYPE}"' in text or keys >= {"animal", "eventDateTime", "note"})
 
 

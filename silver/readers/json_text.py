@@ -100,7 +100,7 @@ def objects(
         data = _elements_as_lines(data, keys)
     elif b"\n" not in data:
         data = data.replace(b"\r", b"\n")
-    data += b"\n"
+    data += b"" if data.endswith(b"\n") else b"\n"
     raw = np.frombuffer(data, np.uint8)
     ends = np.flatnonzero(raw == ord("\n"))
     starts = np.concatenate([[0], ends[:-1] + 1])
