@@ -17,9 +17,12 @@ def fetched(
     session: Session, groups: Groups, fetch: Callable[[list[str]], pl.DataFrame], step: GroupStep
 ) -> Mapped | Tasks:
     """Each task reads its own groups' rows from the table's files, so nothing is shuffled."""
-    key = groups.key
+    key, together = groups.key, groups.together
 
     def run(about: pl.DataFrame) -> Iterator[pl.DataFrame]:
+        if together:
+            yield from step(fetch(about[key].to_list()), about)
+            return
         rows = fetch(about[key].to_list()).partition_by(key, as_dict=True)
         for one in about.sort(key).iter_slices(1):
             yield from step(rows.pop((one[key].item(),)), one)

@@ -47,5 +47,4 @@ def _unpacked(body: bytes) -> pl.DataFrame:
     end = _LENGTH + int.from_bytes(body[:_LENGTH])
     first, options = pl.read_ipc_stream(body[_LENGTH:end]), pa.ipc.IpcReadOptions(use_threads=False)
     differing = pl.DataFrame(pa.ipc.open_stream(pa.py_buffer(body)[end:], options=options))
-    constants = first.drop(differing.columns)
-    return differing.with_columns(pl.lit(column).first() for column in constants)[first.columns]
+    return first.select(pl.exclude(differing.columns).first(), *differing)[first.columns]

@@ -74,6 +74,8 @@ class Groups:
     """A row about each: its key, the `task` that takes it (counted from 0), and anything else."""
     beside: DataFrame | None = None
     """More about some of them, by key."""
+    together: bool = False
+    """The step may be given several at once, which spares it most of the cost of a call."""
 
     @property
     def scope(self) -> Among:

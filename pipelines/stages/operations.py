@@ -1,6 +1,7 @@
 """`gold.operations`, for the operations that changed fixes or a changed outline reopen."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 
 import polars as pl
@@ -37,14 +38,14 @@ def build(work: Work) -> Iterator[Output]:
     if index.height:
         shards = work.shared_out(index.group_by("shard").agg(records=changes.ROWS.sum()), "shard")
         step = partial(_swaths_of, wanted=None if work.rebuild else index.select("day", *WORK))
-        drawn = store.map_groups(FIXES, shards, NEEDED, step).as_frame(SWATHS)
+        drawn = store.map_groups(FIXES, replace(shards, together=True), NEEDED, step).as_frame(SWATHS)
         if shards.count > 1:
             drawn = drawn.repartition(store.session.tasks_for(index.height, _SLICES_PER_TASK), *WORK[:2])
         rows = operations(drawn, store.frame(BOUNDARIES, zones), settings.operations, settings.seasons)
     yield Output(OPERATIONS, rows, replaced, written=zones)
 
 
-def _swaths_of(fixes: pl.DataFrame, shard: pl.DataFrame, wanted: pl.DataFrame | None) -> Iterator[pl.DataFrame]:
+def _swaths_of(fixes: pl.DataFrame, shards: pl.DataFrame, wanted: pl.DataFrame | None) -> Iterator[pl.DataFrame]:
     if wanted is not None:
         fixes = fixes.join(wanted, on=wanted.columns, how="semi", nulls_equal=True, maintain_order="left")
     return swaths(fixes)
