@@ -193,6 +193,12 @@ def test_each_record_finds_its_route_and_any_other_file_goes_whole(tmp_path):
     assert [each.is_batched for each in of_file(tmp_path / "a b.json")] == [False]
 
 
+def test_a_location_of_nan_is_none(tmp_path):
+    unplaced = remark("1") | {"location": {"id": float("nan")}}
+    (message,) = of_file(write_lines(tmp_path / "a.jsonl", [unplaced]), "north")
+    assert message.route.endswith("/north/remarks")
+
+
 def test_an_archive_that_is_not_compressed_goes_whole(tmp_path):
     log = write_lines(tmp_path / "a.jsonl", EVENTS)
     with zipfile.ZipFile(tmp_path / "a.zip", "w") as zipped, tarfile.open(tmp_path / "a.tar", "w") as tarred:

@@ -46,7 +46,7 @@ def of_record(record: Mapping[str, Any], location: str | None = None) -> Message
         content["meta"] = {key: value for key, value in meta.items() if key != "modified"}
     if "device_id" not in record and record.keys() & {"animal", "statistics", "resourceType", "meta"}:
         named = record["location"] if isinstance(record.get("location"), Mapping) else {}
-        named = {key: value for key, value in named.items() if not (isinstance(value, float) and math.isnan(value))}
+        named = {key: value for key, value in named.items() if not _is_nan(value)}
         if not (location := named.get("id") or location):
             raise AcrelakeError("An ICAR resource names no `location.id`; say where it is from with --location.")
         if len(str(location)) > _LOCATION_CHARACTERS:
@@ -62,6 +62,10 @@ def of_record(record: Mapping[str, Any], location: str | None = None) -> Message
     except (TypeError, ValueError, RecursionError) as error:
         raise AcrelakeError(f"A record cannot be written as JSON ({error}); mend it, and add it again.") from None
     return Message.of(route, body, content)
+
+
+def _is_nan(value: Any) -> bool:
+    return isinstance(value, float) and math.isnan(value)
 
 
 def _iso(value: Any) -> str:
